@@ -110,7 +110,7 @@ def _columns(rows: pd.DataFrame, currency: str, **more: Column) -> dict[str, Col
     return {
         name: column
         for name, column in columns.items()
-        if name in rows and (rows[name].notna() & (rows[name] != "")).any()
+        if name in rows and any(cell == cell and cell != "" for cell in rows[name].tolist())
     }
 
 
@@ -124,11 +124,12 @@ def _add_details(page: Page, differing: pd.DataFrame, causes: pd.DataFrame, curr
             "Evidence", "Recomputed is our figure under the cause. It agrees with the vendor's within tolerance."
         )
         codes, joined = pd.factorize(explained["cause"])
+        parts = [each.split(JOINT) for each in joined]
         for cause in causes.loc[causes["status"] == "explained", "cause"].unique()[:MOST_CAUSES]:
-            rows = explained[np.array([cause in each.split(JOINT) for each in joined])[codes]]
-            rows = rows.sort_values("cause", key=lambda names, cause=cause: names != cause, kind="stable")
-            also = {each: JOINT.join(part for part in each.split(JOINT) if part != cause) for each in joined}
-            rows = rows.assign(also=rows["cause"].map(also))
+            also = np.array([JOINT.join(part for part in own if part != cause) for own in parts], object)
+            chosen = np.flatnonzero(np.array([cause in own for own in parts])[codes])
+            rows = explained.take(chosen := chosen[np.argsort(also[codes[chosen]] != "", kind="stable")])
+            rows = rows.assign(also=also[codes[chosen]])
             with page.option("Cause", cause):
                 columns = _columns(
                     rows.head(ROWS_A_CAUSE),

@@ -14,9 +14,9 @@ from risk.book import Book, Leg
 from risk.greeks.units import Marks
 from risk.market.conventions import Conventions
 from risk.market.curves import accrual_weights
-from risk.market.dates import DAYS_A_YEAR, as_days
+from risk.market.dates import DAYS_A_YEAR
 from risk.market.factors import factor, matches
-from risk.market.grid import Entries, MarketGrid, Positions, Subject, Wiring
+from risk.market.grid import Entries, MarketGrid, Positions, Wiring
 from risk.market.history import History
 from risk.market.layout import Curve, Layout
 from risk.market.market import Market, spot_weights
@@ -72,8 +72,8 @@ class Changes:
 
 
 class AlteredWiring(Wiring):
-    def __init__(self, market: Market, subject: Subject, settles_later: bool, changes: Changes) -> None:
-        super().__init__(market.layout, subject, settles_later)
+    def __init__(self, plain: Wiring, market: Market, changes: Changes) -> None:
+        vars(self).update(vars(plain))
         self.changes, self.levels = changes, market.levels.to_numpy()
         if changes.swapped_rates and self.foreign:
             self.domestic, self.foreign = self.foreign, self.domestic
@@ -172,7 +172,7 @@ class Repricer:
     _markets: dict[Any, Market] = field(default_factory=dict)
     _loaded: dict[Any, tuple[Positions, Book]] = field(default_factory=dict)
     _typed: tuple[Any, Any] = (), None  # some trades, and their rows of the positions
-    _wirings: dict[Any, AlteredWiring] = field(default_factory=dict)
+    _wirings: dict[Any, Wiring] = field(default_factory=dict)
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -217,8 +217,8 @@ class Repricer:
                 object.__setattr__(market, "_delta_discounts", lagged._delta_discounts)  # the quotes mean the same
                 object.__setattr__(market, "_smiles", lagged._smiles)
             elif stale:
-                quoted = self.history.quotes.table[stale].iloc[:-1].notna().any(axis=1)
-                recent = self.history.levels(stale, as_days(quoted.index[quoted][-5:]))
+                quoted = ~np.isnan(self.history.quotes.table[stale].to_numpy()[:-1]).all(axis=1)
+                recent = self.history.levels(stale, self.history.days[:-1][quoted][-5:])
                 market = market.with_levels(recent.ffill().tail(1).stack().dropna().droplevel(0))
             self._markets[key] = market
         return self._markets[key]
@@ -243,9 +243,9 @@ class Repricer:
         return replace(book, grid=grid, slice_of=slice_of), market
 
     def _wiring(self, market: Market, ours: Wiring, changes: Changes) -> AlteredWiring:
-        if (key := (changes, ours.subject, ours.domestic is None)) not in self._wirings:
-            self._wirings[key] = AlteredWiring(market, ours.subject, ours.domestic is not None, changes)
-        return self._wirings[key]
+        if (key := (market.layout, ours.subject, ours.domestic is not None)) not in self._wirings:
+            self._wirings[key] = Wiring(*key)
+        return AlteredWiring(self._wirings[key], market, changes)
 
     def _book(self, changes: Changes, rows: Positions) -> Book:
         if not (changes.edits or changes.vanna_volga or self._history(changes) is not self.history):
@@ -255,8 +255,8 @@ class Repricer:
             if not np.isin(rows, self._typed[0]).all():
                 places = np.searchsorted(self.table.rows, self.trades["row"].to_numpy()[rows])
                 self._typed = rows, self.table.take(places).to_frame()
-            frame = self._typed[1].iloc[np.searchsorted(self._typed[0], rows)].reset_index(drop=True)
-            resolved = self.trades.iloc[rows].reset_index(drop=True)
+            frame = self._typed[1].take(np.searchsorted(self._typed[0], rows)).reset_index(drop=True)
+            resolved = self.trades.take(rows).reset_index(drop=True)
             history = self._history(changes)
             for edit in changes.edits:
                 frame = edit(frame, resolved, history)

@@ -61,7 +61,7 @@ class Comparison:
         self.base = Figures(book, market, Changes(), self._yesterday, {})
         if set(self.measures) - set(VALUES):
             self.base.learn(trade_risk(book, market))
-        self.trades = self.repricer.trades
+        self.trades, self.tolerances = self.repricer.trades, list(map(self.profile.tolerance, self.measures))
         self.restated = np.full((3, *self.vendor.shape), np.nan)
         self._applies: dict[Input, Mask] = {}
         self._restate(np.arange(len(book)), range(len(self.measures)))
@@ -107,10 +107,13 @@ class Comparison:
                 names = self.trades[column].cat.categories
                 inside = [any(f"{name}/".startswith(f"{each}/") for each in chosen) for name in names]
                 trades &= self.trades[column].isin(names[inside]).to_numpy()
+        cells = np.zeros(self.vendor.shape, bool)
         if isinstance(cause, Input):
-            return np.tile(trades & self.applies(cause), (len(self.measures), 1))
-        measures = set(convention.measures or cause.measures) & set(cause.measures)
-        return np.outer(np.isin(self.measures, list(measures)), trades)
+            cells[:] = trades & self.applies(cause)
+        else:
+            measures = set(convention.measures or cause.measures) & set(cause.measures)
+            cells[[name in measures for name in self.measures]] = trades
+        return cells
 
     def adopt(self, rule: Rule) -> None:
         """A rule that was found, not given, spares the figures that agree without it."""
@@ -177,7 +180,7 @@ class Comparison:
         `at` gives the places of `rows` among the figures.
         """
         measure, vendor, rounding = self.measures[m], self.vendor[m, rows], self.rounding[m, rows]
-        absolute, relative = self.profile.tolerance(measure)
+        absolute, relative = self.tolerances[m]
         exact = EXACT / 100 if measure in VALUES else EXACT
         with np.errstate(all="ignore"):
             value = readings[0] * times

@@ -47,21 +47,24 @@ class _Round:
         self.comparison, self.among, self.fits, self.broken = comparison, among, fits, comparison.broken
         self.rows = self.open = among[self.broken[:, among].any(axis=0)]
         self.searches = [Search(comparison, inputs, rows, fits) for inputs, rows in comparison.by_inputs(self.rows)]
-        self.verdicts = judge(comparison, fits.frame(), self.rows)
-        self.run(lambda search, _: search.try_quotings())
+        self.verdicts = self._searched(lambda search, _: search.try_quotings())
         self.run(_try_inputs)
 
     def run(self, stage: Callable[[Search, Positions], None]) -> Verdicts:
         if len(self.open):
-            for search in self.searches:
-                if len(rows := np.intersect1d(search.rows, self.open)):
-                    stage(search, rows)
-            self.verdicts = judge(self.comparison, self.fits.frame(), self.rows)
-            explained, left = self.verdicts.explained, self.broken.copy()
-            left[explained["measure"], explained["trade"]] = False
-            surest = explained.groupby("trade")["strength"].max().reindex(self.rows).to_numpy()
-            self.open = self.rows[left[:, self.rows].any(axis=0) | ~(surest >= CLEAR)]
+            self.verdicts = self._searched(stage)
         return self.verdicts
+
+    def _searched(self, stage: Callable[[Search, Positions], None]) -> Verdicts:
+        for search in self.searches:
+            if len(rows := np.intersect1d(search.rows, self.open)):
+                stage(search, rows)
+        verdicts = judge(self.comparison, self.fits.frame(), self.broken, self.rows)
+        explained, left = verdicts.explained, self.broken.copy()
+        left[explained["measure"], explained["trade"]] = False
+        surest = explained.groupby("trade")["strength"].max().reindex(self.rows).to_numpy()
+        self.open = self.rows[left[:, self.rows].any(axis=0) | ~(surest >= CLEAR)]
+        return verdicts
 
     def finds_rule(self) -> bool:
         return adopt_systematic(self.comparison, self.verdicts, self.among, self.fits)

@@ -105,7 +105,11 @@ class Figures:
             if measure not in self.known:
                 self.learn(trade_risk(self.book, self.market))
             values = self.known[measure]
-        return np.where(self._once(("refused",), lambda: self.column("status") == "refused"), np.nan, values)
+        return np.where(self._once(("refused",), self._refused), np.nan, values)
+
+    def _refused(self) -> Any:
+        unpriced = self.book.slice_of < 0
+        return self.column("status") == "refused" if unpriced.any() else unpriced
 
     def readings(self, measure: str) -> Array:
         """The measure, and for rho under other rate conventions also by the rates as they are quoted."""

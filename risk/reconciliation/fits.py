@@ -48,10 +48,11 @@ class Fits:
 
     def frame(self) -> pd.DataFrame:
         def column(name: str) -> np.ndarray:
-            parts = (np.broadcast_to(part[name], len(part["trade"])) for part in self._parts)
+            parts = (np.full(len(part["trade"]), part[name]) for part in self._parts)
             return np.concatenate([np.full(0, DEFAULTS[name]), *parts])
 
-        return pd.DataFrame({name: column(name) for name in DEFAULTS})
+        self._parts = [{name: column(name) for name in DEFAULTS}]
+        return pd.DataFrame(self._parts[0], copy=False)
 
     @contextmanager
     def attempt(self, *causes: Cause) -> Iterator[None]:

@@ -14,7 +14,7 @@ from risk.reconciliation.figures import Figures
 from risk.reconciliation.fits import CLEAR, NEAR, NUMBER, Fits
 from risk.reconciliation.quoting import QUOTINGS
 
-CELLS_AT_ONCE = 1_000_000
+CELLS_AT_ONCE = 200_000
 
 
 @dataclass(eq=False)
@@ -86,10 +86,12 @@ class Restating:
         first, second = np.array([(i, j) for i, j in pairs if self.causes[i].goes_with(self.causes[j])]).T
         unclosed = np.flatnonzero(~self.is_closed)
         for k in np.array_split(unclosed, 1 + len(unclosed) * len(first) // CELLS_AT_ONCE):
-            adds, factors = add[:, k], factor[:, k]
+            adds, factors = add.take(k, axis=1), factor.take(k, axis=1)
             with np.errstate(all="ignore"):
-                both = (self.readings[0, k] + adds[first] + adds[second]) * factors[first] * factors[second]
-                n, near = np.nonzero(np.abs(both * (self.times[k] / self.vendor[k]) - 1) < 0.05)
+                both = (self.readings[0, k] + adds)[first] + adds[second]
+                both *= (factors * (self.times[k] / self.vendor[k]))[first]
+                both *= factors[second]
+                n, near = np.nonzero((both > 0.95) & (both < 1.05))
             k, i, j = k[near], first[n], second[n]
             readings, times = self.readings[:1, k] + add[i, k] + add[j, k], self.times[k] * factor[i, k] * factor[j, k]
             guess = c.guess(self.figures, m, self.rows[k], readings, times, at=k)

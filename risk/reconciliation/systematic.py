@@ -26,27 +26,27 @@ def adopt_systematic(comparison: Comparison, verdicts: Verdicts, probe: Position
     scopes = _Scopes(comparison, probe)
     totals = support.groupby("cause").agg(cells=("gain", "size"), gain=("gain", "sum"))
     totals["gain"] -= BURDENS[totals.index]
+    causes, is_left = support["cause"].to_numpy(), np.ones(len(support), bool)
     for number in totals[totals["gain"] > CLEAR].sort_values(["cells", "gain"], ascending=False, kind="stable").index:
-        own, support = support[support["cause"] == number], support[support["cause"] != number]
+        own = support[is_left & (causes == number)]
+        is_left &= causes != number
         if own["trade"].nunique() < FEWEST:
             continue
-        shown = np.zeros(scopes.broken.shape, bool)
-        shown[own["measure"], np.searchsorted(probe, own["trade"])] = True
         cause = CAUSES[number]
         assert isinstance(cause, Input | Quoting)
         with fits.attempt(cause):
-            for convention in scopes.conventions(cause, shown):
+            for convention in scopes.conventions(cause, own):
                 rule = Rule(cause, convention, comparison.scope(convention))
                 if isinstance(cause, Quoting):  # what is well explained without it is left as it is
                     apart = sure[~sure["cell"].isin(own["cell"])]
                     rule.cells[apart["measure"], apart["trade"]] = False
                 closed = own[own["alone"] & rule.cells[own["measure"], own["trade"]]]
-                same = support["cell"].isin(closed["cell"])
+                same = is_left & support["cell"].isin(closed["cell"]).to_numpy()
                 others = support[same & support["alone"]].groupby("cause")["gain"].agg(["size", "sum"])
                 level = others.index[(others["size"] >= len(closed)) & (others["sum"] >= closed["gain"].sum() - CLEAR)]
                 rule.rivals = sorted({CAUSES[other].words for other in level} - {cause.words})
                 found.append(rule)
-                support = support[~same]
+                is_left &= ~same
     before = len(comparison.rules)
     for rule in sorted(found, key=lambda rule: isinstance(rule.cause, Quoting)):
         with fits.attempt(rule.cause):
@@ -80,25 +80,29 @@ class _Scopes:
 
     def _promising(self, backed: Mask, broken: Mask) -> Mask:
         """Recomputing the trades that agree is worth while only where the cause has a good share of the breaks."""
-        promising, k = np.zeros(len(self.probe), bool), self.breaking
+        promising = np.zeros(len(self.probe), bool)
         for codes in self.groups:
-            for its, breaks in zip(backed, broken, strict=True):
-                count, among = (np.bincount(codes[k], mask, codes.max() + 1) for mask in (its, breaks))
+            of_breaking = codes[self.breaking]
+            for m in np.flatnonzero(backed.any(axis=1)):
+                count, among = (np.bincount(of_breaking, mask[m]) for mask in (backed, broken))
                 if ((count >= FEWEST) & (count >= 0.3 * among)).any():
-                    promising |= (count > 0)[codes]
+                    promising |= np.isin(codes, np.flatnonzero(count), kind="table")
         return promising
 
-    def conventions(self, cause: Input | Quoting, shown: Mask) -> Iterator[Convention]:
-        """Where the cause holds. `shown` are the breaks that bear it out."""
+    def conventions(self, cause: Input | Quoting, support: pd.DataFrame) -> Iterator[Convention]:
+        """Where the cause holds. `support` lists the breaks that bear it out."""
         c, probe, k, is_input = self.comparison, self.probe, self.breaking, isinstance(cause, Input)
-        everywhere = Convention(cause=cause.key)
+        everywhere, shown = Convention(cause=cause.key), np.zeros(self.broken.shape, bool)
+        shown[support["measure"], np.searchsorted(probe, support["trade"])] = True
 
         def units(mask: Mask) -> Any:
             """Inputs hold for a trade, and a quoting for one measure."""
             return mask.any(axis=0, keepdims=True) if is_input else mask
 
-        tried = c.scope(everywhere) & (is_input | np.any(shown, axis=1, keepdims=True))
-        promising = self._promising(units(shown[:, k]), units(self.broken[:, k] & tried[:, probe[k]]))
+        tried = c.scope(everywhere)
+        tried[~(is_input | shown.any(axis=1))] = False
+        broken = self.broken.take(k, axis=1) & tried.take(probe[k], axis=1)
+        promising = self._promising(units(shown.take(k, axis=1)), units(broken))
         if not promising.any():
             return
         tried &= np.isin(np.arange(tried.shape[1]), probe[promising])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from risk.greeks.trades import trade_risk
 from risk.problems import InputError, Problem
@@ -18,6 +19,7 @@ from risk.reconciliation.profile import Profile
 from risk.reconciliation.vendor import Vendor
 from risk.reconciliation.verdict import Verdicts
 from risk.reconciliation.wording import JOINT, hints, named, near_misses, proof, rivals, statement
+from risk.tables.grid import TEXT
 from risk.tables.names import name_key, quoted
 
 STATUSES = ("match", "explained", "break", "missing_ours", "missing_vendor")
@@ -66,7 +68,7 @@ def reconcile_trades(repricer: Repricer, vendor: Vendor, profile: Profile) -> Re
         rounding[:, theirs[shared]],
     )
     verdicts, untried = diagnose(c)
-    only_theirs = np.setdiff1d(np.arange(len(vendor.ids)), theirs)
+    only_theirs = np.delete(np.arange(len(vendor.ids)), theirs[shared])
     lone = c.base.on(book.take(only_ours), c.base.market, Changes())
     if len(lone):
         lone.learn(trade_risk(lone.book, lone.market))
@@ -90,11 +92,12 @@ def reconcile_trades(repricer: Repricer, vendor: Vendor, profile: Profile) -> Re
     blank = np.isnan(numbers["vendor"]) & ~(np.abs(numbers["ours"]) > 1e-9)
     blank[0, len(both) :] = False
     k, at = np.nonzero(~blank.T)
-    columns: dict[str, Any] = {name: trades[name].array.take(k) for name in described}
-    columns["measure"] = pd.array(measures, "str").take(at)
-    columns |= {name: table[at, k] for name, table in numbers.items()}
-    columns["status"] = pd.array(STATUSES, "str").take(status[at, k])
-    columns |= {name: pd.array(column.texts, "str").take(column.codes[at, k]) for name, column in texts.items()}
+    cells = at * len(trades) + k
+    columns: dict[str, Any] = {name: _taken(trades[name].astype("str").fillna(""), k) for name in described}
+    columns["measure"] = _taken(measures, at)
+    columns |= {name: table.ravel()[cells] for name, table in numbers.items()}
+    columns["status"] = _taken(STATUSES, status.ravel()[cells])
+    columns |= {name: _taken(column.texts, column.codes.ravel()[cells]) for name, column in texts.items()}
     found = [
         _described(c, rule, status[:, both] == EXPLAINED)
         for rule in c.rules
@@ -102,6 +105,10 @@ def reconcile_trades(repricer: Repricer, vendor: Vendor, profile: Profile) -> Re
     ]
     warnings = [f"Could not be tried, as nothing can be priced under it: {words}" for words in sorted(untried)]
     return Reconciled(pd.DataFrame(columns, copy=False), found, warnings)
+
+
+def _taken(texts: Any, codes: np.ndarray) -> Any:
+    return pd.array(pa.array(texts, TEXT).take(codes), "str")
 
 
 def _fill(c: Comparison, verdicts: Verdicts, numbers: dict[str, np.ndarray], texts: dict[str, _Texts]) -> np.ndarray:

@@ -13,7 +13,7 @@ import pandas as pd
 from risk.market.grid import Positions
 from risk.pricing.jets import Array
 from risk.reconciliation.causes import DRASTIC, GROSS, SUBTLE
-from risk.reconciliation.comparison import Comparison
+from risk.reconciliation.comparison import Comparison, Mask
 from risk.reconciliation.figures import VALUES
 from risk.reconciliation.fits import CAUSES, NONE, PARTS
 
@@ -41,15 +41,15 @@ class Verdicts:
     near_misses: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-def judge(comparison: Comparison, fits: pd.DataFrame, rows: Positions) -> Verdicts:
-    """`rows` are the trades that were searched."""
+def judge(comparison: Comparison, fits: pd.DataFrame, broken: Mask, rows: Positions) -> Verdicts:
+    """`rows` are the trades that were searched, for the figures under `broken`."""
     kinds = np.array([0 if name in VALUES else 1 + m for m, name in enumerate(comparison.measures)])
     underlying = comparison.trades["underlying"].cat.codes.to_numpy()
     near_misses, fits = fits[~fits["closes"]], fits[fits["closes"]]
     fits = fits.assign(kind=kinds[fits["measure"]], underlying=underlying[fits["trade"]])  # two values are one proof
-    m, k = np.nonzero(comparison.broken[:, rows])
+    m, k = np.nonzero(broken[:, rows])
     breaks = pd.DataFrame({"trade": rows[k], "measure": m, "underlying": underlying[rows[k]]})
-    fits["breaks"] = comparison.broken.sum(axis=0)[fits["trade"]]
+    fits["breaks"] = broken[:, fits["trade"]].sum(axis=0)
     burdens = {part: BURDENS[fits[part]] for part in PARTS}
     first = _weigh(fits, burdens)
     shown = pd.concat([first.explained, first.rivals])
@@ -101,22 +101,22 @@ def _by_trade(fits: pd.DataFrame, shown: pd.DataFrame) -> Lighter:
 def _looked_up(table: pd.Series, rows: pd.DataFrame, keys: list[str]) -> Array:
     """NaN where the table, whose index has these keys, has no entry."""
     own = [table.index.get_level_values(level).to_numpy(np.int64) for level in range(len(keys))]
-    at = pd.Index(_packed(own)).get_indexer(_packed([rows[key].to_numpy(np.int64) for key in keys]))
+    at = pd.Index(packed(own)).get_indexer(packed([rows[key].to_numpy(np.int64) for key in keys]))
     return np.append(table.to_numpy(float), np.nan)[at]
 
 
-def _packed(columns: list[np.ndarray]) -> np.ndarray:
+def packed(columns: list[np.ndarray]) -> np.ndarray:
     """One number for each row. All columns but the first must be small."""
-    packed = columns[0]
+    numbers = columns[0]
     for column in columns[1:]:
-        packed = packed * 2**16 + column + 1
-    return packed
+        numbers = numbers * 2**16 + column + 1
+    return numbers
 
 
 def _weigh(fits: pd.DataFrame, burdens: dict[str, Array]) -> Verdicts:
     quoting = np.maximum(burdens["quoting"], burdens["quoting_2"]) + SECOND_QUOTING * (fits["quoting_2"] != NONE)
     inputs = burdens["input"] + burdens["input_2"] - (fits["input_2"] != NONE)
-    cell, view = (_packed([fits[key].to_numpy() for key in keys]) for keys in (CELL, VIEW))
+    cell, view = (packed([fits[key].to_numpy() for key in keys]) for keys in (CELL, VIEW))
     fits = fits.assign(net=fits["gain"] - quoting, burden=inputs, cell=cell, view=view)
     fits = fits.sort_values("net", ascending=False, kind="stable")
     sound = fits[fits["net"] >= 0]
@@ -126,11 +126,9 @@ def _weigh(fits: pd.DataFrame, burdens: dict[str, Array]) -> Verdicts:
     others = others.assign(
         support=np.minimum(others["extra"], others["net"] - without.fillna(0)).clip(lower=0), kept=without.notna()
     )
-    views = others.groupby("view").agg(
-        **{name: (name, "first") for name in ("trade", "input", "input_2", "burden", "clashes", "breaks")},
-        kept=("kept", "sum"),
-        closed=("cell", "size"),
-    )
+    by_view = others.groupby("view")
+    views = by_view[[*VIEW, "burden", "clashes", "breaks"]].first()
+    views = views.assign(kept=by_view["kept"].sum(), closed=by_view.size())
     lost = views["trade"].map(plain.groupby("trade").size()).fillna(0) > views["kept"]
     support = others.groupby(["view", "kind"])["support"].max().groupby("view").sum()
     partly = (views["clashes"] > 0) | (2 * views["closed"] < views["breaks"])

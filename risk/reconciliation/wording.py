@@ -10,7 +10,7 @@ from risk.reconciliation.comparison import Comparison, Mask, Rule
 from risk.reconciliation.figures import VALUES
 from risk.reconciliation.fits import CAUSES, NONE, NUMBER, PARTS
 from risk.reconciliation.inputs import IMPLIED_FLAT_VOL, IMPLIED_SPOT, IMPLIED_VOL, NOTIONAL
-from risk.reconciliation.verdict import BURDENS, CELL, IS_FREE, VIEW, Verdicts
+from risk.reconciliation.verdict import BURDENS, CELL, IS_FREE, VIEW, Verdicts, packed
 
 JOINT = " + "
 PLURALS = {"pv": "values", "pv_local": "local values", "rho_dom": "domestic rhos", "rho_for": "foreign rhos"}
@@ -23,9 +23,9 @@ def named(fits: pd.DataFrame) -> np.ndarray:
     parts = fits[PARTS].to_numpy(copy=True)
     moves = np.where((fits["moves"] == 0) & (fits["quoting"] == NONE), 3, fits["moves"])
     parts[:, :2] = np.where(moves[:, None] & [1, 2], parts[:, :2], NONE)
-    distinct, which = np.unique(parts, axis=0, return_inverse=True)
-    words = [JOINT.join(CAUSES[number].words for number in row if number != NONE) for row in distinct]
-    return np.array(words, object)[which.ravel()]
+    _, firsts, which = np.unique(packed(list(parts.T)), return_index=True, return_inverse=True)
+    words = [JOINT.join(CAUSES[number].words for number in row if number != NONE) for row in parts[firsts]]
+    return np.array(words, object)[which]
 
 
 def implied(c: Comparison, fits: pd.DataFrame) -> pd.Series:
