@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reports.day import Day
+from reports.pages.tables import rows_with
 from risk.audit.market import Fault, market_faults, mended
 from risk.book import TOTAL
 from risk.problems import InputError
@@ -61,7 +62,7 @@ def _var_effects(
             variants[fault] = mended(day.history, fault, since).moves(book.factors, len(moves), moves.horizon)
     if not variants:
         return {}
-    stored = table[(table["book"] == TOTAL) & (table["horizon"] == moves.horizon)].query("method == 'historical'")
+    stored = rows_with(table, book=TOTAL, horizon=moves.horizon, method="historical")
     pnl = stored["pnl"].to_numpy() if len(stored) else scenario_pnl(book, day.market, moves)[:, 0]
     vectors = [pnl, *mended_pnl(book, day.market, moves, pnl, list(variants.values()))]
     var = plan.multiplier * value_at_risk(np.transpose(vectors), settings.confidence[0], settings.quantile)

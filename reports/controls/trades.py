@@ -17,9 +17,12 @@ def trade_rows(day: Day, marks: Marks) -> tuple[pd.DataFrame, dict[str, int]]:
     book, trades, size = day.book, day.book.trades, sizes(day.book, marks)
     accepted = [one.trade for one in day.config.accept if one.trade]
 
+    def at(positions: pd.Series, *columns: str, prefix: str = "") -> dict[str, Any]:
+        return {prefix + name: trades[name].array.take(positions.to_numpy()) for name in columns}
+
     def twice(row: Any) -> str:
         elsewhere = f" in {row.its_book}" * (row.its_book != row.book)
-        return f"has the terms, side and size of {row.its_id}{elsewhere}"
+        return f"has the terms, side and size of {row.its_trade_id}{elsewhere}"
 
     def large(row: Any) -> str:
         return (
@@ -42,9 +45,9 @@ def trade_rows(day: Day, marks: Marks) -> tuple[pd.DataFrame, dict[str, int]]:
         counts[check] = len(found)
         if len(found):
             found = found.assign(size=size[found["position"]]).nlargest(MOST_LISTED, "size").reset_index(drop=True)
-            found = found.join(trades[["trade_id", "book", "underlying", "strike", "row"]], "position")
+            found = found.assign(**at(found["position"], "trade_id", "book", "underlying", "strike", "row"))
             if "original" in found:
-                found = found.join(trades[["trade_id", "book"]].set_axis(["its_id", "its_book"], axis=1), "original")
+                found = found.assign(**at(found["original"], "trade_id", "book", prefix="its_"))
             rows = found[["trade_id", "book", "row"]].rename(columns={"trade_id": "subject"})
             detail = list(map(describe, found.itertuples()))
             frames.append(rows.assign(check=check, status="suspect", detail=detail, file=day.loaded.table.name))

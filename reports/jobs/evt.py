@@ -96,7 +96,7 @@ def evt(
     proposal = _propose(result, history, plan, settings, appetite)
     if not write:
         return result
-    files = {PROPOSAL: proposal, "evt.html": tail_study_page(result).render()}
+    files = {PROPOSAL: proposal.encode(), "evt.html": tail_study_page(result).render()}
     return store.publish(result, folder_for(setup, "evt", history.as_of, out), files)
 
 

@@ -73,7 +73,10 @@ def reconcile(
         written = yaml.safe_dump(
             result.manifest["next_profile"], sort_keys=False, default_flow_style=None, allow_unicode=True
         )
-        pages = {"reconciliation.html": reconcile_page(result).render(), "next_profile.yaml": PROFILE_HEADING + written}
+        pages = {
+            "reconciliation.html": reconcile_page(result).render(),
+            "next_profile.yaml": (PROFILE_HEADING + written).encode(),
+        }
         return store.publish(result, folder_for(setup, "reconcile", day.as_of, out), pages)
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from reports.morning.digest import Digest
+from reports.morning.digest import MOST_RANKED, Digest
 from reports.pages import Page, day, money, number, text
 
 MOST_BOOKS = 1_000
-MOST_TRADES = 1_000
+MOST_TRADES = MOST_RANKED
 FIRM_TRADES = 100
 
 
@@ -35,7 +35,7 @@ def add(page: Page, digest: Digest) -> None:
 
 def _add_trades(page: Page, digest: Digest) -> None:
     """After the firm's largest trades, every book's largest is taken before any book's second largest."""
-    leaves = pd.Series(pd.factorize(digest.trades["book"])[0][digest.ranking])
+    leaves = pd.Series(pd.factorize(digest.trades["book"].take(digest.ranking))[0])
     places = leaves.groupby(leaves).cumcount().mask(leaves.index < FIRM_TRADES, -1).to_numpy()
     shown = digest.trades.iloc[digest.ranking[np.sort(np.argsort(places, kind="stable")[:MOST_TRADES])]]
     kinds = shown[[name for name in ("barrier_type", "call_put") if name in shown]].astype("str").fillna("")

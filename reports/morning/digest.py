@@ -8,26 +8,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from reports import store
 from reports.pages import Column, money
+from reports.pages.tables import rows_with
 from reports.result import Result
+from risk.audit.codes import members
 from risk.book import TOTAL
 from risk.problems import InputError
+from risk.tables.grid import TEXT
 
 MOST_DAYS = 250
+MOST_RANKED = 1_000  # trades of one book
 BASIS = ["method", "confidence", "horizon"]
 ADDED_COLUMNS = {"delta_unit", "delta_value", "component_var", "component_es", "trades"}
 
 
 def total(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["book"] == TOTAL]
+    return rows_with(table, book=TOTAL)
+
+
+def failures(checks: pd.DataFrame) -> pd.DataFrame:
+    return checks.take(np.flatnonzero(~checks["passed"].to_numpy(bool)))
 
 
 def headline(result: Result) -> dict[str, Any]:
     """The firm's VaR and ES on the first basis that the config names."""
     rows = total(result["var"])
-    first = {measure: rows[rows["measure"] == measure].iloc[0] for measure in ("var", "es")}
+    first = {measure: rows.iloc[rows["measure"].tolist().index(measure)] for measure in ("var", "es")}
     return {
         measure: {"method": row["method"], "confidence": float(row["confidence"]), "horizon": int(row["horizon"])}
         | {"value": float(row["value"])}
@@ -45,12 +55,11 @@ def for_history(result: Result) -> dict[str, Any]:
 
 
 def on_basis(table: pd.DataFrame, measure: str, basis: dict[str, Any]) -> pd.DataFrame:
-    same = [table[key] == basis[key] for key in BASIS if key in table]
-    return table[np.logical_and.reduce([table["measure"] == measure, *same])]
+    return rows_with(table, measure=measure, **{key: basis[key] for key in BASIS if key in table})
 
 
 def largest_first(table: pd.DataFrame, sizes: Any) -> pd.DataFrame:
-    return table.iloc[np.argsort(-np.abs(np.asarray(sizes, dtype=float)), kind="stable")]
+    return table.take(np.argsort(-np.abs(np.asarray(sizes, dtype=float)), kind="stable"))
 
 
 def upper_books_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -80,8 +89,7 @@ class Digest:
         """A pair's base currency, or a commodity's name."""
         codes, names = pd.factorize(underlyings, use_na_sentinel=False)
         commodities = {name.split(".")[1] for name in self.manifest["factors"] if name.startswith("CMD.")}
-        units = pd.array([name if name in commodities or pd.isna(name) else name[:3] for name in names], dtype="str")
-        return units[codes]
+        return pd.Categorical([name if name in commodities or pd.isna(name) else name[:3] for name in names])[codes]
 
     @cached_property
     def earlier(self) -> list[dict[str, Any]]:
@@ -127,10 +135,18 @@ class Digest:
         trades = self.result["valuations"].rename(columns=clashes)
         value = (trades["delta"] * trades["spot"] * trades["fx_rate"]).mask(trades["delta"] == 0, 0.0)
         if len(parts := self.of_the_firm("trade_attribution")):
-            trades = trades.merge(parts[["trade_id", "component_var", "component_es"]], "left", "trade_id")
+            ours, theirs = (pa.chunked_array(pa.array(table["trade_id"])).cast(TEXT) for table in (trades, parts))
+            at = pc.index_in(ours, theirs).fill_null(-1).to_numpy()
+            for name in "component_var", "component_es":
+                trades[name] = np.append(parts[name], np.nan)[at]
         return trades.assign(delta_unit=self.delta_units(trades["underlying"]), delta_value=value)
 
     @cached_property
     def ranking(self) -> np.ndarray:
-        """The positions of the trades, the most important first."""
-        return np.argsort(-self.trades.get("component_es", self.trades["delta_value"]).abs().to_numpy(), kind="stable")
+        """The positions of each book's most important trades, all in order of importance."""
+        sizes = self.trades.get("component_es", self.trades["delta_value"]).abs().fillna(-1.0).to_numpy()
+        chosen = np.ones(len(sizes), bool)
+        for rows in members(pd.factorize(self.trades["book"], use_na_sentinel=False)[0]):
+            if len(rows) > MOST_RANKED:
+                chosen[rows] = sizes[rows] >= np.partition(sizes[rows], -MOST_RANKED)[-MOST_RANKED]
+        return np.flatnonzero(chosen)[np.argsort(-sizes[chosen], kind="stable")]

@@ -67,12 +67,12 @@ def _add_heat_maps(page: Page, digest: Digest) -> None:
     if worst.empty:
         return
     page.section("Spot and vol", "The firm's P&L on its trades in one underlying, fully revalued.")
+    grids = ladders.pivot(index=["underlying", "vol_move"], columns="spot_move", values="pnl")
+    grids = grids[::-1].rename(index=_signed, level="vol_move").rename(columns=_signed)
     for underlying in worst.index[:MOST_HEAT_MAPS]:
-        grid = ladders[ladders["underlying"] == underlying].pivot(index="vol_move", columns="spot_move", values="pnl")
-        grid = grid.iloc[::-1].rename(index=_signed, columns=_signed)
         chart = Chart(f"P&L, {digest.currency}", x=f"Change in {underlying}", y="Relative change in vol", height=220)
         with page.option("Underlying", underlying):
-            page.charts(chart.heatmap(grid))
+            page.charts(chart.heatmap(grids.xs(underlying)))
     if len(worst) > MOST_HEAT_MAPS:
         page.note(f"These are {MOST_HEAT_MAPS} of {len(worst):,} underlyings. All are in ladders.parquet.")
 

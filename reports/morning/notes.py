@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from reports.morning.digest import Digest
+from reports.morning.digest import Digest, failures
 from reports.pages import Page, number, text
 from reports.pages.controls import add_controls
 
@@ -50,7 +50,7 @@ def _add_checks(page: Page, digest: Digest) -> None:
         page.table(refused, columns, title="Refused trades, which are in no figure", source="valuations.parquet")
     for name, (what, keys) in CHECKS.items():
         checks = digest.result[name]
-        failed = checks[~checks["passed"].astype(bool)]
+        failed = failures(checks)
         page.note(f"{len(checks) - len(failed):,} of {len(checks):,} {what} agree with finite differences.")
         if len(failed):
             page.table(failed, keys | COMPARISON, title=f"The {what} that do not", limit=200, source=f"{name}.parquet")

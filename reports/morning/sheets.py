@@ -1,19 +1,54 @@
 """Tables as Excel sheets: real numbers and dates, and text that is never read as a formula or a link."""
 
-import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from html import escape
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from xlsxwriter import Workbook
+from xlsxwriter.utility import xl_col_to_name
 from xlsxwriter.worksheet import Worksheet
+
+from risk.tables.grid import TEXT, text_bytes
 
 SHEET_ROWS = 1_048_575  # Excel's limit, less the header
 CELL_CHARACTERS = 32_767
 NAME_CHARACTERS = 31
-DATE = "yyyy-mm-dd"
+ROWS_AT_ONCE = 50_000
+DATE, DAY_ZERO = "yyyy-mm-dd", np.datetime64("1899-12-30")
+# Excel writes these characters as _xHHHH_, and so must the underscore of a text that looks like that already.
+UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
+NEEDS_CARE = "[&<>\\x00-\\x1f\ufffe\uffff]|_x|^\\s|\\s$"
+
+
+class _Column(NamedTuple):
+    """A cell is `<c r="B2"`, its style, then its entry of `contents`; null for an empty one."""
+
+    contents: pa.Array
+    format: str  # "" for text
+    characters: int
+
+
+class _TableSheet(Worksheet):
+    """XlsxWriter takes 8 microseconds a cell, so it writes all but the rows under the header, which Arrow joins."""
+
+    body: Sequence[tuple[pa.Array, str]] = ()  # each column's contents and its style attribute
+
+    def _write_rows(self) -> None:
+        super()._write_rows()
+        for first in range(0, self.dim_rowmax, ROWS_AT_ONCE):
+            rows = pa.array(np.arange(first, min(first + ROWS_AT_ONCE, self.dim_rowmax)) + 2).cast(TEXT)
+            cells = (
+                _joined(f'<c r="{xl_col_to_name(place)}', rows, f'"{style}', contents.slice(first, ROWS_AT_ONCE))
+                for place, (contents, style) in enumerate(self.body)
+            )
+            whole = _joined('<row r="', rows, '">', *cells, "</row>", null_handling="replace")
+            self.fh.write(str(text_bytes(whole).data, "utf-8"))
 
 
 class Sheets:
@@ -21,74 +56,83 @@ class Sheets:
         self.workbook = workbook
         self.style = cache(lambda **properties: workbook.add_format(properties))
 
-    def add(self, name: str, frame: pd.DataFrame, formats: Mapping[str, str], *, frozen: int = 1) -> list[str]:
+    def heading(self, is_number: bool) -> Any:
+        align = "right" if is_number else "left"
+        return self.style(bold=True, bg_color="#e3edf9", bottom=1, indent=2 * is_number, align=align)
+
+    def add(self, name: str, frame: pd.DataFrame, formats: Mapping[str, str]) -> list[str]:
         """Write `frame`, over several sheets if one cannot hold it, and return their names."""
         starts = range(0, max(len(frame), 1), SHEET_ROWS)
         suffixes = ["", *(f" ({part})" for part in range(2, len(starts) + 1))]
         names = [name[: NAME_CHARACTERS - len(suffix)] + suffix for suffix in suffixes]
         for title, start in zip(names, starts, strict=True):
-            sheet, part = self.workbook.add_worksheet(title), frame.iloc[start : start + SHEET_ROWS]
-            self.write(sheet, part, formats)
-            for place, (header, values) in enumerate(part.items()):
-                sheet.set_column(place, place, _width(str(header), values))
-            sheet.freeze_panes(1, frozen)
-            sheet.autofilter(0, 0, len(part), max(part.shape[1] - 1, 0))
+            self._fill(self.workbook.add_worksheet(title, _TableSheet), frame[start : start + SHEET_ROWS], formats)
         return names
 
-    def write(self, sheet: Worksheet, frame: pd.DataFrame, formats: Mapping[str, str], top: int = 0) -> None:
-        """Headers in row `top`, then row after row, as a workbook in constant memory demands."""
-        columns = []
+    def _fill(self, sheet: _TableSheet, frame: pd.DataFrame, formats: Mapping[str, str]) -> None:
+        body = []
         for place, (header, values) in enumerate(frame.items()):
-            writer, format = self._writer(sheet, values)
-            align = "right" if format else "left"
-            heading = self.style(bold=True, bg_color="#e3edf9", bottom=1, indent=2 if format else 0, align=align)
-            sheet.write_string(top, place, str(header), heading)
-            format = formats.get(str(header), format) if format else ""
-            columns.append((place, writer, self.style(num_format=format) if format else None))
-        for first in range(0, len(frame), 10_000):
-            rows = frame.iloc[first : first + 10_000].to_numpy(dtype=object)
-            rows[pd.isna(rows)] = None
-            for row, cells in enumerate(rows.tolist(), top + 1 + first):
-                for (place, writer, style), cell in zip(columns, cells, strict=True):
-                    if cell is not None:
-                        writer(row, place, cell, style)
-
-    def _writer(self, sheet: Worksheet, values: pd.Series) -> tuple[Callable[..., Any], str]:
-        def write_text(row: int, place: int, cell: Any, style: Any) -> None:
-            write_words(sheet, row, place, str(cell), style)
-
-        def write_float(row: int, place: int, cell: float, style: Any) -> None:
-            (sheet.write_number if math.isfinite(cell) else write_text)(row, place, cell, style)
-
-        kind = pd.api.types.infer_dtype(values)
-        if kind == "boolean":
-            return sheet.write_boolean, ""
-        if kind == "integer":
-            return sheet.write_number, "0"
-        if kind in ("floating", "mixed-integer-float"):
-            sizes = np.abs(values.to_numpy(float, na_value=0.0))
-            are_amounts = sizes.max(initial=0) >= 1e4 and np.quantile(sizes[sizes > 0], 0.25, method="lower") >= 100
-            writer = sheet.write_number if np.isfinite(sizes).all() else write_float
-            return writer, "#,##0" if are_amounts else "#,##0.00####"
-        if kind in ("datetime64", "date"):
-            return sheet.write_datetime, DATE
-        return write_text, ""
+            header, (contents, format, characters) = str(header), _column(values)
+            write_words(sheet, 0, place, header, self.heading(bool(format)))
+            sheet.set_column(place, place, min(max(characters + 2, len(header) + 5), 60))
+            style = f' s="{self.style(num_format=formats.get(header, format))._get_xf_index()}"' if format else ""
+            body.append((contents, style))
+        sheet.body, sheet.dim_rowmax = body, len(frame)
+        sheet.freeze_panes(1, 1)
+        sheet.autofilter(0, 0, len(frame), max(frame.shape[1] - 1, 0))
 
 
 def write_words(sheet: Worksheet, row: int, place: int, words: str, style: Any = None) -> None:
-    if len(words) > CELL_CHARACTERS:
-        words = f"{words[: CELL_CHARACTERS - 50]}… ({len(words):,} characters)"
+    words = _shortened(words)
     if words.startswith("<r>") and words.endswith("</r>"):  # xlsxwriter would pass this on as rich-text XML
         sheet.write_rich_string(row, place, words[0], words[1], words[2:])
     elif words:
         sheet.write_string(row, place, words, style)
 
 
-def _width(header: str, values: pd.Series) -> int:
-    if pd.api.types.is_float_dtype(values):
-        longest = (
-            len(f"{np.abs(values.to_numpy(float, na_value=0.0)).max(initial=0):,.6f}") + 1
-        )  # too narrow a column shows ####
-    else:
-        longest = max((len(str(cell).removesuffix(" 00:00:00")) for cell in values.head(200).tolist()), default=0)
-    return min(max(longest + 2, len(header) + 5), 60)
+def _column(values: pd.Series) -> _Column:
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("datetime64", "date"):
+        return _Column(_numbers((values.to_numpy("M8[s]") - DAY_ZERO) / np.timedelta64(1, "D")), DATE, len(DATE))
+    if kind not in ("boolean", "integer", "floating", "mixed-integer-float"):
+        texts = pa.chunked_array(pa.array(values.astype("str") if values.dtype == object else values)).cast(TEXT)
+        texts = texts.combine_chunks()
+        return _Column(_texts(texts), "", pc.max(pc.utf8_length(texts[:200])).as_py() or 0)
+    numbers = values.to_numpy(float, na_value=np.nan)
+    sizes = np.abs(numbers[numbers == numbers])
+    largest = sizes.max(initial=0)
+    if kind == "boolean":
+        return _Column(_numbers(numbers, ' t="b"'), "", len("FALSE"))
+    if kind == "integer":
+        return _Column(_numbers(numbers), "0", len(f"{largest:.0f}") + bool((numbers < 0).any()))
+    are_amounts = largest >= 1e4 and 4 * ((sizes > 0) & (sizes < 100)).sum() < np.count_nonzero(sizes)
+    contents = _numbers(numbers)
+    if np.isinf(largest):
+        contents = pc.if_else(np.isinf(numbers), _texts(pa.array(numbers).cast(TEXT)), contents)
+    # Too narrow a column shows ####.
+    return _Column(contents, "#,##0" if are_amounts else "#,##0.00####", len(f"{largest:,.6f}") + 1)
+
+
+def _numbers(numbers: np.ndarray, kind: str = "") -> pa.Array:
+    return _joined(f"{kind}><v>", pa.array(numbers, from_pandas=True).cast(TEXT), "</v></c>")
+
+
+def _texts(texts: pa.Array) -> pa.Array:
+    lengths, start = pc.binary_length(texts), ' t="inlineStr"><is><t>'
+    if (pc.max(lengths).as_py() or 0) > CELL_CHARACTERS or pc.any(pc.match_substring_regex(texts, NEEDS_CARE)).as_py():
+        texts = pa.array([words and _escaped(words) for words in texts.to_pylist()], TEXT)
+        start = start.replace("<t>", '<t xml:space="preserve">')
+    return _joined(start, pc.if_else(lengths.cast(pa.bool_()), texts, pa.scalar(None, TEXT)), "</t></is></c>")
+
+
+def _escaped(words: str) -> str:
+    return UNPRINTABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", escape(_shortened(words), quote=False))
+
+
+def _shortened(words: str) -> str:
+    return words if len(words) <= CELL_CHARACTERS else f"{words[: CELL_CHARACTERS - 50]}… ({len(words):,} characters)"
+
+
+def _joined(*parts: str | pa.Array, **options: str) -> pa.Array:
+    arrays = (pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, ""))
+    return pc.binary_join_element_wise(*arrays, **options)

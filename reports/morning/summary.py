@@ -1,5 +1,6 @@
 """The first screen: does anything need attention?"""
 
+import numpy as np
 import pandas as pd
 
 from reports.morning.digest import Digest, largest_first, total
@@ -24,7 +25,8 @@ def add(page: Page, digest: Digest) -> None:
     books = digest.books.iloc[1:]
     books = books[~books.index.isin(books.index.str.rpartition("/").get_level_values(0))].nlargest(8, "var")
     by_book = Chart(f"{digest.label('var')}: largest books, each alone", x=digest.currency, height=270)
-    exposures = total(digest.result["exposures"]).query("currency != @digest.currency")
+    exposures = total(digest.result["exposures"])
+    exposures = exposures[exposures["currency"] != digest.currency]
     exposures = largest_first(exposures, exposures["value"]).head(8)
     by_currency = Chart("Largest net open currency positions", x=f"{digest.currency} equivalent", height=270)
     page.charts(
@@ -65,7 +67,7 @@ def _checks(digest: Digest) -> Tile:
     passed = [
         table["passed"] for name, table in digest.result.items() if name.endswith("_checks") and "passed" in table
     ]
-    count, failed = sum(map(len, passed)), sum(int((~column.astype(bool)).sum()) for column in passed)
+    count, failed = sum(map(len, passed)), sum(len(column) - np.count_nonzero(column) for column in passed)
     warnings = len(digest.manifest["warnings"])
     detail = f"of {count:,}; {warnings:,} data warning{'s' * (warnings != 1)}"
     return Tile("Failed checks", f"{failed:,}", detail, "bad" if failed else "warn" if warnings else "good")

@@ -1,13 +1,15 @@
-"""report.xlsx. Excel takes about 4 microseconds a cell to write, so a daily workbook leaves long tables to parquet."""
+"""report.xlsx. Excel's format is slow to write and to open, so a daily workbook leaves long tables to parquet."""
 
+from collections.abc import Sequence
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
-from reports.morning.digest import Digest, total
+from reports.morning.digest import Digest, failures, total
 from reports.morning.sheets import Sheets, write_words
 from reports.morning.summary import attention
 
@@ -60,18 +62,21 @@ def render(digest: Digest, *, full: bool) -> bytes:
     names = [*FIRST_TABLES, *sorted(result.keys() - {"valuations", *FIRST_TABLES, *WORKING_TABLES})]
     others = {name: Extract(result[name]) for name in names} if full else _what_fits({n: result[n] for n in names})
     extracts = {"valuations": _trades(digest, whole), **others}
-    marks = {} if digest.manifest["complete"] else {"complete": False}
-    with Workbook(file, {"in_memory": not full, "constant_memory": full, "use_zip64": full}) as book:
+
+    def marked(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows if digest.manifest["complete"] else rows.assign(complete=False)
+
+    with Workbook(file, {"in_memory": not full, "use_zip64": full}) as book:
         sheets, first = Sheets(book), book.add_worksheet("Summary")
-        books = digest.books.reset_index().assign(**marks)
+        books = marked(digest.books.reset_index())
         sheets.add("Books", books, _formats("books", books, digest.currency))
         contents = [("Books", len(books), "", "Every level of the book tree")]
         for name, (rows, holds) in extracts.items():
             title = _title(name) + " (part)" * holds.startswith("PART")
-            titles = sheets.add(title, rows.assign(**marks), _formats(name, rows, digest.currency)) if len(rows) else []
+            titles = sheets.add(title, marked(rows), _formats(name, rows, digest.currency)) if len(rows) else []
             if len(result[name]):
                 contents.append((", ".join(titles) or "(none)", len(result[name]), f"{name}.parquet", holds))
-        _summary(sheets, first, digest, pd.DataFrame(contents, columns=["Sheet", "Rows in all", "File", "Holds"]))
+        _summary(sheets, first, digest, contents)
     return file.getvalue()
 
 
@@ -81,14 +86,16 @@ def _title(name: str) -> str:
 
 
 def _formats(name: str, rows: pd.DataFrame, currency: str) -> dict[str, str]:
-    amounts = list(rows.select_dtypes(float)) if name in ALL_IN_CURRENCY else IN_CURRENCY
+    amounts = IN_CURRENCY
+    if name in ALL_IN_CURRENCY:
+        amounts = [column for column, kind in zip(rows, rows.dtypes, strict=True) if kind.kind == "f"]
     amounts = [*amounts, "value"] if name == "exposures" else amounts
     return dict.fromkeys(amounts, f'#,##0 "{currency}"') | dict.fromkeys(SHARES, "0.0#%")
 
 
 def _what_fits(tables: dict[str, pd.DataFrame]) -> dict[str, Extract]:
     """Share out the room: first to the core of each table, then to the rest, and smaller tables first."""
-    taken = {name: Extract(table.head(0), "LEFT OUT, for speed") for name, table in tables.items()}
+    taken = dict.fromkeys(tables, Extract(pd.DataFrame(), "LEFT OUT, for speed"))
     cores = {name: _core(name, table) for name, table in tables.items() if name not in SUPPORTING_TABLES}
     room = OTHER_CELLS
     for offers in cores, {name: Extract(tables[name]) for name in cores if name not in CORE_ONLY}:
@@ -104,7 +111,7 @@ def _core(name: str, table: pd.DataFrame) -> Extract:
     if name == "barrier_watch":
         return Extract(table.head(LISTED_TRADES), f"PART: the nearest {LISTED_TRADES}")
     if "passed" in table:
-        failed = table[~table["passed"].astype(bool)]
+        failed = failures(table)
         return Extract(failed, f"PART: the {len(failed):,} rows that failed" if len(failed) else "LEFT OUT: all passed")
     if "book" in table and len(firm := total(table)):
         return Extract(firm, f"PART: the {len(firm):,} rows of the book ALL")
@@ -115,17 +122,14 @@ def _trades(digest: Digest, whole: bool) -> Extract:
     """One flat row for each trade. Those that are not listed are summed, so that a pivot table's totals are right."""
     trades, holds = digest.trades.assign(trades=1), "One flat row for each trade, fit for pivot tables"
     if not whole:
-        sums = ["trades", *(name for name in ADDITIVE if name in trades)]
-        rest = trades[["book", "product", "underlying", "local_ccy", "delta_unit", *sums]]
-        rest = rest.iloc[digest.ranking[LISTED_TRADES:]]
+        listed = digest.ranking[:LISTED_TRADES]
         for keys in ["book", "product", "underlying"], ["book", "underlying"], ["underlying"]:
-            groups = rest.groupby([*keys, "local_ccy", "delta_unit"], observed=True, dropna=False)
-            rest = groups[sums].sum(min_count=1).reset_index()
-            if len(rest) <= MOST_SUMS:
+            if len(rest := _sums(trades, [*keys, "local_ccy"], listed)) <= MOST_SUMS:
                 break
+        rest["delta_unit"] = digest.delta_units(rest["underlying"])
         unknown = ["trade_id", "book", "product", "status", *(tag for tag in digest.manifest["tags"] if tag in trades)]
         rest = rest.assign(**{name: NOT_LISTED for name in unknown if name not in rest})
-        trades = pd.concat([trades.iloc[digest.ranking[:LISTED_TRADES]], rest], ignore_index=True)
+        trades = pd.concat([trades.take(listed), rest], ignore_index=True)
         holds = f"PART: the {LISTED_TRADES} largest trades, and the sums of the rest by {', '.join(keys)}"
     levels = trades["book"].astype("str").str.split("/", n=5, expand=True).rename(columns=lambda n: f"book_{n + 1}")
     leading = ["trade_id", "book", *levels, "product", "underlying", "status", "trades", "pv", "pv_local", "local_ccy"]
@@ -134,7 +138,34 @@ def _trades(digest: Digest, whole: bool) -> Extract:
     return Extract(trades[list(order)], holds)
 
 
-def _summary(sheets: Sheets, sheet: Worksheet, digest: Digest, contents: pd.DataFrame) -> None:
+def _sums(trades: pd.DataFrame, keys: list[str], left_out: np.ndarray) -> pd.DataFrame:
+    """Of all but the trades at these positions; blank where none has a figure."""
+    groups = trades.groupby(keys, observed=True, dropna=False)
+    named, codes = groups.size().index, groups.ngroup().to_numpy(copy=True)
+    codes[left_out] = spare = len(named)
+    counts = np.bincount(codes, minlength=spare)[:spare]
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        sums = np.bincount(codes, values, spare)[:spare]
+        if np.isnan(sums).any():
+            blanks = np.bincount(codes[np.isnan(values)], minlength=spare)[:spare]
+            return np.where(blanks < counts, np.bincount(codes, np.nan_to_num(values), spare)[:spare], np.nan)
+        return sums
+
+    sums = {name: summed(trades[name].to_numpy(float)) for name in ADDITIVE if name in trades}
+    return pd.DataFrame({"trades": counts, **sums}, named)[counts > 0].reset_index()
+
+
+def _summary(sheets: Sheets, sheet: Worksheet, digest: Digest, contents: list[tuple[str, int, str, str]]) -> None:
+    def listing(top: int, headers: list[str], rows: Sequence[tuple[Any, ...]], format: str) -> None:
+        """The second column holds numbers."""
+        for place, header in enumerate(headers):
+            sheet.write_string(top, place, header, sheets.heading(place == 1))
+        for row, (name, number, *more) in enumerate(rows, top + 1):
+            sheet.write_row(row, 0, [name, None, *more])
+            if np.isfinite(number):
+                sheet.write_number(row, 1, number, sheets.style(num_format=format))
+
     for place, width in enumerate([30, 20, 30, 90]):
         sheet.set_column(place, place, width)
     sheet.hide_gridlines(2)
@@ -153,14 +184,12 @@ def _summary(sheets: Sheets, sheet: Worksheet, digest: Digest, contents: pd.Data
 
     firm = digest.books.iloc[0]
     names = {"var": digest.label("var"), "es": digest.label("es"), "worst_stress": "Worst stress P&L", "pv": "Value"}
-    figures = pd.DataFrame(
-        [(name, firm[key]) for key, name in names.items() if key in firm], columns=["Firm", "Amount"]
-    )
-    sheets.write(sheet, figures, {"Amount": f'#,##0 "{digest.currency}"'}, top=4)
+    figures = [(name, firm[key]) for key, name in names.items() if key in firm]
+    listing(4, ["Firm", "Amount"], figures, f'#,##0 "{digest.currency}"')
     row = len(figures) + 6
-    if contents["Holds"].str.match("PART|LEFT").any():
+    if any(holds.startswith(("PART", "LEFT")) for *_, holds in contents):
         remedy = "The parquet files have every row, and so does the workbook of `mrisk report --full`."
         sheet.write_string(row, 0, f"Some tables are here in part or not at all. {remedy}", alarm)
-    sheets.write(sheet, contents, {"Rows in all": "#,##0"}, top=row + 1)
+    listing(row + 1, ["Sheet", "Rows in all", "File", "Holds"], contents, "#,##0")
     for number, (words, style) in enumerate([(UNITS, None), ("", None), *lines], row + len(contents) + 3):
         write_words(sheet, number, 0, words, style)

@@ -1,12 +1,16 @@
 """Charts as plain plotly.js specifications: plotly's Python objects take longer to import than a run takes."""
 
+import json
 import math
 from html import escape
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 from numpy.typing import ArrayLike
+
+from reports.pages.markup import tag
 
 COLOURS = {"main": "#1f5fa8", "bad": "#c0362c", "good": "#1d7a4c", "warn": "#c77c02", "plain": "#7b8794"}
 SERIES = ["#1f5fa8", "#d9822b", "#2a9d8f", "#8856a7", "#7b8794", "#a6761d", "#d45087", "#56b4e9"]
@@ -129,13 +133,28 @@ class Chart:
             self.layout["shapes"].append(shape | {"type": "line", "line": line} | _legend(name))
         return self
 
-    def spec(self, share: float) -> dict[str, Any]:
+    def html(self, share: float) -> Markup:
+        spec = self._spec(share)
+        data = json.dumps(spec, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")  # so no tag can end it
+        thinned = " Long series are thinned to the high and low of each stretch." * spec["thinned"]
+        return tag(
+            "figure",
+            tag("h3", self.title),
+            tag('div class="chart"', style=f"height: {self.height}px"),
+            tag('script type="application/json"', Markup(data)),
+            tag('figcaption class="aside"', self.note, thinned),
+        )
+
+    def _spec(self, share: float) -> dict[str, Any]:
         most = math.ceil(MOST_POINTS * share)
         traces, thinned = [], False
         for trace in self.traces:
             long = trace["type"] == "scatter" and len(trace["x"]) > most
-            kept = _extremes(trace["y"], most) if long else slice(None)
-            traces.append(trace | {key: _values(trace[key][kept]) for key in ("x", "y", "hovertext") if key in trace})
+            series = {key: trace[key] for key in ("x", "y", "hovertext") if key in trace}
+            if long:
+                kept = _extremes(trace["y"], most)
+                series = {key: values[kept] for key, values in series.items()}
+            traces.append(trace | {key: _values(values) for key, values in series.items()})
             thinned |= long
         if traces and all(_few_days(trace["x"]) for trace in self.traces if len(trace["x"])):
             days = sorted({day for trace in traces for day in trace["x"] if day})  # or plotly.js would label hours
@@ -179,7 +198,7 @@ def _values(values: pd.Index) -> list[Any]:
     if pd.api.types.is_numeric_dtype(values):
         floats = values.to_numpy(dtype=float, na_value=np.nan).tolist()
         return [float(f"{value:.7g}") if math.isfinite(value) else None for value in floats]
-    return [_literal(value) if isinstance(value, str) else None for value in values.astype("str")]
+    return [_literal(value) if isinstance(value, str) else None for value in values.astype("str").tolist()]
 
 
 def _extremes(y: pd.Index, most: int) -> np.ndarray:

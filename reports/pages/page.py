@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-import jinja2
 import pandas as pd
+from markupsafe import Markup
 
 from reports.pages.charts import Chart
+from reports.pages.markup import Block, optional, shown, tag
 from reports.pages.tables import Column, Table, Tone, inferred, shortened
 
 MOST_BYTES = 9_500_000
+FIRST_ENTRIES, MOST_ENTRIES = 5, 200  # of a banner: in sight, and behind a click
 HERE = Path(__file__).parent
+INCOMPLETE = "INCOMPLETE: some trades were left out, and no figure on this page includes them."
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,42 @@ class Tile:
     tone: Tone = "plain"
     unit: str = ""
 
+    def html(self) -> Markup:
+        figure = tag("b", self.value, " ", tag("small", self.unit))
+        return tag("div", tag("span", self.label), figure, tag("span", self.detail), class_=f"tile {self.tone}")
+
+
+@dataclass
+class _Choice:
+    """A drop-down list."""
+
+    label: str
+    options: dict[str, list[Block]] = field(default_factory=dict)
+
+    def __call__(self, share: float) -> Markup:
+        parts = [tag("label", self.label, " ", tag("select", *(tag("option", name) for name in self.options)))]
+        for place, (name, blocks) in enumerate(self.options.items()):
+            title = tag('h3 class="printed"', f"{self.label}: {name}")
+            parts.append(tag("div", title, shown(blocks, share), class_="option away" if place else "option"))
+        return tag('div class="choice"', *parts)
+
 
 class Page:
     """With a `manifest`, the page names the version that made it and says so if the result is incomplete."""
 
     def __init__(self, title: str, subtitle: str = "", manifest: Mapping[str, Any] | None = None) -> None:
         self.title, self.subtitle, self.manifest = title, subtitle, manifest or {}
-        self.sections: list[dict[str, Any]] = []
+        self._sections: list[tuple[str, list[Block]]] = []
         self._has_charts = False
         self.section("")
 
     def section(self, title: str, introduction: str = "") -> None:
-        self._blocks: list[Any] = []
-        self.sections.append({"title": title, "introduction": introduction, "blocks": self._blocks})
+        self._blocks: list[Block] = []
+        self._sections.append((title, self._blocks))
+        self._add(optional("h2", title) + optional('p class="note"', introduction))
+
+    def _add(self, html: Markup) -> None:
+        self._blocks.append(lambda _: html)
 
     def banner(
         self, findings: Sequence[str], warnings: Sequence[str] = (), *, ok: str = "Nothing needs attention"
@@ -51,16 +76,28 @@ class Page:
         summary = " and ".join(f"{count:,} {word}{'s' * (count > 1)}" for count, word in counts if count)
         tone = items[0][0] if items else "good"
         heading = {"bad": f"Needs attention: {summary}", "warn": f"No findings; {summary}", "good": ok}[tone]
-        self._blocks.append({"kind": "banner", "tone": tone, "heading": heading, "entries": items})
+
+        def listed(start: int, stop: int) -> Markup:
+            return tag("ul", *(tag("li", shortened(words), class_=tone) for tone, words in items[start:stop]))
+
+        def block(share: float) -> Markup:
+            parts, most = [tag("strong", heading), listed(0, FIRST_ENTRIES)], FIRST_ENTRIES + int(MOST_ENTRIES * share)
+            if (more := len(items) - FIRST_ENTRIES) > 0:
+                rest = optional("p", f"The other {len(items) - most:,} are in manifest.json." * (len(items) > most))
+                parts.append(tag("details", tag("summary", f"{more:,} more"), listed(FIRST_ENTRIES, most), rest))
+            return tag("div", *parts, class_=f"banner {tone}", role="status")
+
+        self._blocks.append(block)
 
     def tiles(self, *tiles: Tile) -> None:
-        self._blocks.append({"kind": "tiles", "tiles": tiles})
+        self._add(tag('div class="tiles"', *(tile.html() for tile in tiles)))
 
     def note(self, words: str, tone: Tone = "plain") -> None:
-        self._blocks.append({"kind": "note", "words": words, "tone": tone})
+        self._add(tag("p", words, class_=f"note {tone}"))
 
     def facts(self, facts: Mapping[str, Any], title: str = "") -> None:
-        self._blocks.append({"kind": "facts", "facts": facts, "title": title})
+        entries = (tag("dt", name) + tag("dd", shortened(str(fact))) for name, fact in facts.items())
+        self._add(optional("h3", title) + tag("dl", *entries))
 
     def table(
         self,
@@ -86,40 +123,52 @@ class Page:
     def charts(self, *charts: Chart) -> None:
         """One chart takes the page's width; more stand two to a row."""
         self._has_charts = True
-        self._blocks.append({"kind": "charts", "charts": charts})
+        self._blocks.append(lambda share: tag('div class="charts"', *(chart.html(share) for chart in charts)))
 
     @contextmanager
     def option(self, label: str, name: str) -> Iterator[None]:
         """What is added inside is shown when `name` is picked from the drop-down list `label`."""
         outer = self._blocks
-        if not (outer and isinstance(outer[-1], dict) and outer[-1].get("label") == label):
-            outer.append({"kind": "choice", "label": label, "options": {}})
-        self._blocks = outer[-1]["options"].setdefault(name, [])
+        if not (outer and isinstance(choice := outer[-1], _Choice) and choice.label == label):
+            outer.append(choice := _Choice(label))
+        self._blocks = choice.options.setdefault(name, [])
         try:
             yield
         finally:
             self._blocks = outer
 
-    def render(self) -> str:
+    def render(self) -> bytes:
         """The HTML. Where it would be too large to mail, tables and charts keep a smaller share, and say so."""
-        assets = {name: (HERE / f"page.{name}").read_text("utf-8") for name in ("css", "js")}
-        plotly = _plotly() if self._has_charts else ""
+        plotly = _plotly() if self._has_charts else b""
+        end = [b"<script>", plotly, b"</script><script>", (HERE / "page.js").read_bytes(), b"</script></body></html>"]
         for halvings in range(12):
-            html = _template().render(page=self, share=0.5**halvings, plotly=plotly, **assets)
-            if len(html.encode()) <= MOST_BYTES:
+            html = self._html(0.5**halvings).encode()
+            if len(html) + sum(map(len, end)) <= MOST_BYTES:
                 break
-        return html
+        return b"".join([html, *end])
+
+    def _html(self, share: float) -> Markup:
+        manifest, sections, footer = self.manifest, list(enumerate(self._sections)), ""
+        links = [tag("a", title, href=f"#section-{number}") for number, (title, _) in sections[1:]]
+        if "versions" in manifest:
+            made = manifest["created"].replace("T", " ").replace("+00:00", " UTC")
+            footer = f"Made by mrisk ({manifest['versions']['mrisk']}) at {made}. "
+            footer += "manifest.json holds the settings and a hash of each input."
+        return Markup((HERE / "page.html").read_text("utf-8")).format(
+            name=" \N{MIDDLE DOT} ".join(filter(None, [self.title, self.subtitle])),
+            css=Markup((HERE / "page.css").read_text("utf-8")),
+            title=self.title,
+            subtitle=self.subtitle,
+            contents=tag("nav", tag("a", "Summary", href="#"), *links) if len(links) > 2 else "",
+            incomplete=optional('p class="incomplete"', INCOMPLETE * (manifest.get("complete") is False)),
+            sections=Markup("\n").join(
+                tag("section", shown(own, share), id=f"section-{n}") for n, (_, own) in sections
+            ),
+            footer=optional("footer", footer),
+        )
 
 
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"grouped": "{:,}".format, "shortened": lambda words: shortened(str(words))}
-    return environment.from_string((HERE / "page.html").read_text("utf-8"))
-
-
-def _plotly() -> str:
+def _plotly() -> bytes:
     package = find_spec("plotly")
     assert package and package.origin
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()

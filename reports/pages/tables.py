@@ -3,16 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
+
+from reports.pages.markup import optional, tag
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
 BLANK = "\N{EN DASH}"
 LONGEST_TEXT = 2_000
+SEARCH = Markup('<input type="search" placeholder="Search" aria-label="Search this table">')
+SHOW_ALL = Markup('<p class="aside"><span class="count"></span> <button hidden>Show all</button></p>')
 TONES: dict[str, Tone] = {
     **dict.fromkeys(["ok", "pass", "passed", "match", "within", "green", "yes"], "good"),
     **dict.fromkeys(
@@ -47,13 +53,23 @@ class Column:
             return str(value).removesuffix(" 00:00:00")
         return ("yes" if value else "no") if isinstance(value, bool) else shortened(str(value))
 
-    def cell(self, value: Any) -> str:
-        shown = escape(self(value), quote=False)
-        if shown == BLANK:
-            return f"<td class=n>{BLANK}" if self.numeric else f"<td>{BLANK}"
+    def heading(self) -> Markup:
+        return tag('th tabindex="0"' + ' class="n"' * self.numeric, self.label, optional("small", self.unit))
+
+    def cells(self, column: pd.Series) -> list[str]:
         if self.numeric:
-            return f"<td class=n title={value:.12g}>{shown}"
-        if self.kind == "status":
+            scale, suffix = (100, "%") if self.kind == "percent" else (1, "")
+            return [
+                f"<td class=n title={value:.12g}>{_digits(scale * value, self.decimals)}{suffix}"
+                if value == value
+                else f"<td class=n>{BLANK}"
+                for value in column.to_numpy(float, na_value=math.nan).tolist()
+            ]
+        return list(map(lru_cache(None, typed=True)(self._cell), column.tolist()))
+
+    def _cell(self, value: Any) -> str:
+        shown = escape(self(value), quote=False)
+        if self.kind == "status" and shown != BLANK:
             tone = (self.tones or {}).get(value) or TONES.get(shown.lower(), "plain")
             return f'<td><span class="badge {tone}">{shown}</span>'
         return f"<td class=long>{shown}" if len(shown) > 32 else f"<td>{shown}"
@@ -97,6 +113,12 @@ def inferred(name: str, values: pd.Series) -> Column:
     return day(label) if pd.api.types.is_datetime64_any_dtype(values) else text(label)
 
 
+def rows_with(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
+    """As `table.query` would give, at a fifth of its cost."""
+    masks = [np.asarray(table[name].array == value, bool) for name, value in values.items()]
+    return table.take(np.flatnonzero(np.logical_and.reduce(masks)))
+
+
 def shortened(words: str) -> str:
     return words if len(words) <= LONGEST_TEXT else f"{words[:LONGEST_TEXT]}… ({len(words):,} characters)"
 
@@ -117,13 +139,23 @@ class Table:
     source: str
     empty: str
     role: Literal["", "tree", "at", "under"] = ""
-    kind = "table"
 
-    def count(self, share: float) -> int:
-        return min(len(self.frame), math.ceil(self.limit * share))
+    def __call__(self, share: float) -> Markup:
+        rows, count = len(self.frame), min(len(self.frame), math.ceil(self.limit * share))
+        chosen = [": ", tag('span class="chosen"', "ALL")] if self.role in ("at", "under") else []
+        caption = [tag("h3", self.title, *chosen) if self.title else "", SEARCH * (count > 12)]
+        body = self._table(count) + SHOW_ALL if count else tag('p class="aside"', self.empty)
+        source = self.source or "the parquet files beside it"
+        cut = f"This page holds the first {count:,} of {rows:,} rows. All are in {source}." * (count < rows)
+        notes = optional('p class="aside cut"', cut), optional('p class="aside"', self.note)
+        return tag('div class="table"', tag('div class="caption"', *caption), body, *notes, data_role=self.role)
 
-    def rows(self, share: float) -> Markup:
-        shown = self.frame.head(self.count(share))
-        cells = [map(column.cell, shown[name].tolist()) for name, column in self.columns.items()]
-        starts = [f'<tr data-book="{escape(book)}">' for book in shown["book"]] if self.role else ["<tr>"] * len(shown)
-        return Markup("\n".join(map("".join, zip(starts, *cells, strict=True))))
+    def _table(self, count: int) -> Markup:
+        shown = self.frame if count == len(self.frame) else self.frame[:count]
+        cells = [column.cells(shown[name]) for name, column in self.columns.items()]
+        starts = (
+            [f'<tr data-book="{escape(book)}">' for book in shown["book"].tolist()] if self.role else ["<tr>"] * count
+        )
+        rows = Markup("\n".join(map("".join, zip(starts, *cells, strict=True))))
+        headings = tag("thead", tag("tr", *(column.heading() for column in self.columns.values())))
+        return tag('div class="scroll"', tag("table", headings, tag("tbody", rows)))

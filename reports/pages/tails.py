@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from reports.pages import Chart, Column, Page, Tile, day, number, percent, status, text
+from reports.pages.tables import rows_with
 
 METHODS = {"pot": "Peaks over threshold", "block_maxima": "Yearly maxima"}
 SETTINGS = {"threshold": "Threshold (quantile)", "start": "First day", "cluster_gap": "Quiet days that end a cluster"}
@@ -89,8 +90,10 @@ def return_level_chart(level: pd.Series, tables: Mapping[str, pd.DataFrame]) -> 
     """For one row of evt.parquet, from the tables evt_curve and evt_peaks."""
     title = f"Return level: {level.underlying} {level.direction}"
     chart = Chart(title, x="Return period (years)", y="Move", y_format=_axis_format(level), log_x=True)
-    curves, peaks = _of_tail(tables["evt_curve"], level), _of_tail(tables["evt_peaks"], level).query("method == 'pot'")
-    for colour, (method, curve) in enumerate(curves.groupby("method", sort=False)):
+    peaks = _of_tail(tables["evt_peaks"], level, method="pot")
+    for colour, method in enumerate(METHODS):
+        if (curve := _of_tail(tables["evt_curve"], level, method=method)).empty:
+            continue
         if method == "pot":
             chart.band(curve["return_period"], curve["lower"], curve["upper"], "Interval")
         chart.line(curve["return_period"], curve["move"], METHODS[method], colour=colour, dash=method != "pot")
@@ -98,8 +101,8 @@ def return_level_chart(level: pd.Series, tables: Mapping[str, pd.DataFrame]) -> 
     return chart.rule(x=level.return_period)
 
 
-def _of_tail(table: pd.DataFrame, level: pd.Series) -> pd.DataFrame:
-    return table[(table["underlying"] == level.underlying) & (table["direction"] == level.direction)]
+def _of_tail(table: pd.DataFrame, level: pd.Series, **more: str) -> pd.DataFrame:
+    return rows_with(table, underlying=level["underlying"], direction=level["direction"], **more)
 
 
 def _tile(level: pd.Series) -> Tile:

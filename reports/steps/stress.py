@@ -6,6 +6,7 @@ import pandas as pd
 
 from reports import terminal
 from reports.day import Day
+from reports.pages.tables import rows_with
 from reports.pages.tails import size, years
 from reports.result import Result
 from reports.steps import Run
@@ -81,14 +82,14 @@ def drift_findings(table: pd.DataFrame) -> list[str]:
 
 
 def summarise(result: Result) -> None:
-    total = result["stress"][result["stress"]["book"] == TOTAL]
+    total = rows_with(result["stress"], book=TOTAL)
     if len(total):
         worst = total.nsmallest(MOST_SCENARIOS_SHOWN, "worst_pnl")
         rows = ([row.scenario, terminal.money(row.pnl), terminal.money(row.worst_pnl)] for row in worst.itertuples())
         title = f"Stress of {TOTAL}: the worst {len(worst)} of {len(total):,} scenarios"
         terminal.table(title, ["Scenario", "P&L at its end", "Worst on the way"], rows)
     if "evt" in result:
-        levels = result["evt"].query("method == 'pot'")
+        levels = rows_with(result["evt"], method="pot")
         moves = (
             f"{name} " + " ".join(f"{row.direction} {size(row.kind)(row.move)}" for row in rows.itertuples())
             for name, rows in levels.groupby("underlying", sort=False)

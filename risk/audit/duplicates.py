@@ -4,7 +4,6 @@ Texts are compared only with their neighbours in sorted order, within blocks (He
 neighbourhood, 1995), so the work grows as n log n. Columns come as codes from 0, equal where the cells are equal.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Indel, Levenshtein
 
 from risk import threads
+from risk.audit.codes import combined
 
 NEIGHBOURS = 4
 LEAST_SIMILARITY = 0.8
@@ -31,17 +31,6 @@ def levenshtein(first: str, second: str) -> int:
 def similarity(first: str, second: str) -> float:
     """Twice the longest common subsequence, over the total length."""
     return Indel.normalized_similarity(first, second)
-
-
-def combined(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One code for each distinct combination."""
-    key = np.zeros(len(columns[0]), np.int64)
-    for codes in columns:
-        count = int(codes.max(initial=0)) + 1
-        if (int(key.max(initial=0)) + 1) * count > 2**62:
-            key = np.unique(key, return_inverse=True)[1]
-        key = key * count + codes
-    return np.unique(key, return_inverse=True)[1]  # sorting outruns a hash table once that outgrows the cache
 
 
 def first_positions(key: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from risk.audit import duplicates
 from risk.audit.benford import benford
-from risk.audit.duplicates import Texts, combined, repeats
+from risk.audit.codes import combined
+from risk.audit.duplicates import Texts, repeats
 from risk.audit.groups import group_factors
 
 HIGH_RSF = 10.0  # a slipped decimal point

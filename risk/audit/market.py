@@ -41,9 +41,7 @@ class Quoted:
 
     @classmethod
     def of(cls, history: History, name: str, since: np.datetime64) -> "Quoted":
-        start = max(int(np.searchsorted(history.days, since)) - 3 * AROUND, 0)
-        levels = history.quotes.table[name].to_numpy()[start:]
-        days, levels = history.days[start:][~np.isnan(levels)], levels[~np.isnan(levels)]
+        days, levels = history.quoted(name, max(int(np.searchsorted(history.days, since)) - 3 * AROUND, 0))
         moves = np.diff(np.log(levels) if history.shock_kind(name) == "log" and (levels > 0).all() else levels)
         if factor(name).is_nearby and len(days) > 1:
             moves = np.nan_to_num(history.steps([name], days)[name].to_numpy())
@@ -133,6 +131,8 @@ def _stale_runs(history: History, one: Quoted) -> Iterator[Fault]:
 
 def _repeated_files(history: History, series: list[Quoted]) -> Iterator[Fault]:
     """Files whose every quote today is the one before: one repeat is nothing, but so many at once are an old file."""
+    if not any(len(one.levels) > 1 and one.levels[-1] == one.levels[-2] for one in series):
+        return
     quotes, files = history.quotes, defaultdict(list)
     for one in series:
         if one.days[-1] == history.as_of and len(one.days) > AROUND and one.name not in quotes.carried:
@@ -146,7 +146,8 @@ def _repeated_files(history: History, series: list[Quoted]) -> Iterator[Fault]:
 
 
 def _gaps(history: History, one: Quoted) -> Iterator[Fault]:
-    for at in np.flatnonzero(np.busday_count(one.days[:-1] + 1, one.days[1:]) >= SHORTEST_GAP):
+    long = np.flatnonzero(np.diff(one.days).astype(int) > SHORTEST_GAP)
+    for at in long[np.busday_count(one.days[long] + 1, one.days[long + 1]) >= SHORTEST_GAP]:
         days = np.arange(one.days[at] + 1, one.days[at + 1])
         missing = np.is_busday(days, busdaycal=history.layout.calendars.business_days(factor(one.name).subject)).sum()
         if missing >= SHORTEST_GAP:

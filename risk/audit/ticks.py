@@ -31,13 +31,13 @@ def spikes(moves: np.ndarray) -> list[Span]:
     """
     found: list[Span] = []
     size, level = np.abs(moves), np.append(0.0, np.cumsum(moves))
-    beside = np.pad(size, 1)
+    beside, least = np.concatenate([[0.0], size, [0.0]]), 3 * np.median(size) if len(size) else 0.0
     for length in range(1, min(LONGEST_SPIKE + 1, len(moves) - AROUND // 2)):
         leap = np.minimum(size[:-length], size[length:])
         left = np.abs(level[length + 1 :] - level[: -length - 1])
         calm = np.maximum(beside[: -length - 2], beside[length + 2 :]) < 0.6 * leap
         reverses = (moves[:-length] * moves[length:] < 0) & (left < 0.6 * leap)
-        for out in np.flatnonzero(calm & reverses & (leap > 3 * np.median(size))).tolist():
+        for out in np.flatnonzero(calm & reverses & (leap > least)).tolist():
             usual, net = _usual(size, out, out + length), left[out] / np.sqrt(length + 1)
             is_new = not any(span.first - 1 <= out + length and out <= span.last for span in found)
             if is_new and leap[out] > (SPIKE + length - 1) * max(usual, net / 3):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from risk.audit.duplicates import combined
+from risk.audit.codes import combined, members
 from risk.audit.robust import MAD_TO_SIGMA
 from risk.book import Book
 from risk.greeks.units import Marks
@@ -36,8 +36,11 @@ def booked_twice(book: Book, table: Table) -> pd.DataFrame:
     trades = book.trades
     rows = book.priced[(trades["product"] != "cash").to_numpy()[book.priced]]
     numbers = book.slice_of, book.quantity, trades["strike"].to_numpy()
-    rough = pd.factorize((np.e * numbers[0] + np.pi * numbers[1] + np.nan_to_num(numbers[2]))[rows])[0]
-    rows = rows[np.bincount(rough)[rough] > 1]  # one quick pass leaves few trades to compare in full
+    rough = (np.e * numbers[0] + np.pi * numbers[1] + np.nan_to_num(numbers[2]))[rows]
+    ordered = np.sort(rough)
+    rows = rows[pd.Index(rough).isin(ordered[1:][np.diff(ordered) == 0])]  # few are left to compare in full
+    if not len(rows):
+        return pd.DataFrame({"position": rows, "original": rows})
     key = combined([pd.factorize(column[rows], use_na_sentinel=False)[0] for column in numbers])
     suspects = table.take(rows)
     terms = [name for name in table.columns if name in product_columns() or name_key(name) in COUNTERPARTY_TAGS]
@@ -73,14 +76,16 @@ def outsized(book: Book, size: np.ndarray) -> pd.DataFrame:
     underlying = book.trades["underlying"].cat.codes.to_numpy()[sized]
     logs, large, limit = np.log(size[sized]), np.zeros(len(sized)), np.full(len(sized), np.inf)
     everyone = np.arange(len(sized))
-    for peers in everyone, *pd.Series(everyone).groupby(underlying).indices.values():
+    for peers in everyone, *members(underlying):
         if len(peers) >= LEAST_PEERS or (peers is everyone and len(peers) > 3):
-            median, top = np.quantile(logs[peers], [0.5, 0.9], method="lower")
-            scatter = MAD_TO_SIGMA * np.median(logs[peers][logs[peers] >= median] - median)
+            own = np.sort(logs[peers])
+            median, top = own[(np.array([0.5, 0.9]) * (len(own) - 1)).astype(int)]
+            upper = own[np.searchsorted(own, median) :] - median
+            scatter = MAD_TO_SIGMA * (upper[(len(upper) - 1) // 2] + upper[len(upper) // 2]) / 2
             chance = median - scatter * special.ndtri(BY_CHANCE / len(sized))
             large[peers], limit[peers] = top, np.clip(chance, top + np.log(OUTSIZED), top + 2 * np.log(OUTSIZED))
     found = logs > limit
-    return pd.DataFrame({"position": sized[found], "times": np.exp(logs - large)[found]})
+    return pd.DataFrame({"position": sized[found], "times": np.exp(logs[found] - large[found])})
 
 
 def off_market(book: Book, marks: Marks, history: History) -> pd.DataFrame:
@@ -89,21 +94,27 @@ def off_market(book: Book, marks: Marks, history: History) -> pd.DataFrame:
     Trades without a date are also measured against their like, whose scatter shows how old the book is.
     """
     found = _distances(book, marks, history)
+    deviations = found["deviations"]
     for is_option, least in (False, 0.5), (True, 0.8):  # far strikes are ordinary in options
-        undated = (~found["known"] & (found["is_option"] == is_option)).to_numpy()
-        if undated.sum() >= LEAST_PEERS:
-            found.loc[undated, "deviations"] /= np.clip(found["deviations"][undated].quantile(0.8), least, 2.0)
-    limit = max(OFF_MARKET, -special.ndtri(BY_CHANCE / (len(found) + 1)))
-    return found[(found["deviations"] > limit) & ~found["was_market"]]
+        undated = np.flatnonzero(~found["known"] & (found["is_option"] == is_option))
+        if len(undated) >= LEAST_PEERS:
+            deviations[undated] /= np.clip(np.nanquantile(deviations[undated], 0.8), least, 2.0)
+    limit = max(OFF_MARKET, -special.ndtri(BY_CHANCE / (len(deviations) + 1)))
+    far = np.flatnonzero((deviations > limit) & ~found["was_market"])
+    return pd.DataFrame({name: column[far] for name, column in found.items()})
 
 
-def _distances(book: Book, marks: Marks, history: History) -> pd.DataFrame:
+def _distances(book: Book, marks: Marks, history: History) -> dict[str, np.ndarray]:
     """An option may be struck as far away as the price can move in its life; a forward only by a few days' move."""
     rows = book.priced[book.trades["strike"].notna().to_numpy()[book.priced]]
-    trades = book.trades[["product", "underlying", "contract", "strike", "trade_date"]].iloc[rows]
-    mark, strike, dealt = marks.take(rows), trades["strike"].to_numpy(), as_days(trades["trade_date"].to_numpy())
+    trades, mark = book.trades[["product", "underlying", "contract", "strike", "trade_date"]], marks
+    if len(rows) < len(book):
+        trades, mark = trades.take(rows), marks.take(rows)
+    strike, dealt = trades["strike"].to_numpy(), as_days(trades["trade_date"].to_numpy())
+    underlyings, contracts = trades["underlying"].array, trades["contract"].array
     then, lowest, highest, realised = np.full((4, len(rows)), np.nan)
-    for (underlying, contract), these in trades.groupby(["underlying", "contract"], observed=True).indices.items():
+    for these in members(underlyings.codes.astype(int) * len(contracts.categories) + contracts.codes):
+        underlying, contract = underlyings[these[0]], contracts[these[0]]
         realised[these] = realised_vol(history, underlying)
         with suppress(InputError):
             closes = history.prices(contract.removeprefix("CMD.") or underlying)
@@ -126,7 +137,7 @@ def _distances(book: Book, marks: Marks, history: History) -> pd.DataFrame:
     years = np.where(known, is_option * life, age + is_option * mark.years) + 3 / DAYS_A_YEAR
     allowed = np.hypot(vol * np.sqrt(years), np.where(is_pair, 1, 5) * CARRY_DOUBT * np.maximum(life, 0.1))
     columns = {"position": rows, "forward": forward, "deviations": np.where(vol > 0, np.abs(miss) / allowed, 0.0)}
-    return pd.DataFrame(columns | {"known": known, "is_option": is_option, "was_market": was_market & ~known})
+    return columns | {"known": known, "is_option": is_option, "was_market": was_market & ~known}
 
 
 def _close_on(closes: pd.Series, days: np.ndarray) -> np.ndarray:

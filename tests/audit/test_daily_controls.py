@@ -57,7 +57,7 @@ def test_planted_faults_in_the_example_are_found_and_nothing_else():
     assert result.controls["status"].tolist() == ["unconfirmed"] + ["suspect"] * 10
     assert result.controls["var_effect"].notna().sum() == 7
     add_controls(page := Page("Run"), result.controls, "USD")
-    assert "has the terms, side and size of" in page.render()
+    assert "has the terms, side and size of" in page.render().decode()
 
 
 @pytest.mark.parametrize("fault", ["spike", "stale", "gap", "rows"])

@@ -49,7 +49,7 @@ def test_formats(column, value, shown):
 
 
 def test_a_page_works_in_a_browser_and_text_stays_text(visit, tmp_path):
-    (tmp_path / "page.html").write_text(every_block().render(), "utf-8")
+    (tmp_path / "page.html").write_bytes(every_block().render())
     tab = visit(tmp_path / "page.html")
     for selector in "h1", ".banner li", "td", "dd":
         assert tab.locator(selector).first.inner_text() == TYPED
@@ -73,5 +73,5 @@ def test_a_huge_page_stays_small_enough_to_mail_and_keeps_its_spikes():
     page.table(pd.DataFrame({"words": ["long " * 300] * 5_000}), limit=5_000)
     page.charts(Chart("Series").line(np.arange(len(values)), values))
     html = page.render()
-    assert len(html.encode()) < 10_000_000
-    assert all(words in html for words in ("of 5,000 rows", "are thinned", "987654"))
+    assert len(html) < 10_000_000
+    assert all(words in html.decode() for words in ("of 5,000 rows", "are thinned", "987654"))
