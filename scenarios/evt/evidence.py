@@ -16,7 +16,7 @@ from scenarios.evt.settings import EvtSettings
 QUANTILES = (0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.975, 0.98, 0.985, 0.99, 0.9925, 0.995)
 CLUSTER_GAPS = (0, 1, 3, 5, 10, 20)
 START_STEP = 5  # years
-DRAWS = 199
+DRAWS, DRAWS_AT_ONCE = 199, 12
 SEED = 1
 SIGNIFICANCE = 0.05
 
@@ -37,8 +37,9 @@ def evidence(fits: Sequence[Fit], settings: EvtSettings, *, brief: bool = False)
     tables = {}
     with task("Gathering the evidence", len(parts)) as advance:
         for name, (build, chosen) in parts.items():
-            frames = [_keyed(fit, build(fit, settings)) for fit in chosen]
-            tables[name] = pd.concat(frames, ignore_index=True)
+            frames = [build(fit, settings) for fit in chosen]
+            keys = pd.DataFrame([fit.key for fit in chosen]).take(np.arange(len(chosen)).repeat(list(map(len, frames))))
+            tables[name] = pd.concat([keys.reset_index(drop=True), pd.concat(frames, ignore_index=True)], axis=1)
             advance()
     return tables
 
@@ -47,7 +48,7 @@ def return_curve(fit: Fit, settings: EvtSettings) -> pd.DataFrame:
     longest = max(2 * fit.moves.years, settings.return_period)
     shortest = 1.5 * fit.tail.years / len(fit.peaks)
     periods = np.unique([*np.geomspace(shortest, longest, 7), settings.return_period])
-    lower, upper = np.transpose([fit.tail.interval(period, settings.confidence) for period in periods])
+    lower, upper = fit.tail.intervals(periods, settings.confidence).T
     return pd.DataFrame({"return_period": periods, "move": fit.tail.level(periods), "lower": lower, "upper": upper})
 
 
@@ -66,9 +67,9 @@ def goodness_of_fit(fit: Fit, settings: EvtSettings) -> pd.DataFrame:
     """
     tail = fit.tail
     draws = tail.quantile(np.random.default_rng(SEED).uniform(1e-12, 1, (DRAWS, len(fit.peaks))))
-    refits = (Tail.of_maxima(draw) if tail.yearly else Tail.of_peaks(draw, tail.anchor, tail.years) for draw in draws)
-    observed = _distances(tail)
-    chance = (1 + (np.array([_distances(refit) for refit in refits]) >= observed).sum(axis=0)) / (DRAWS + 1)
+    refitted = np.vstack(list(map(tail.refitted_probabilities, np.array_split(draws, DRAWS // DRAWS_AT_ONCE))))
+    observed = _distances(tail.probability_below(tail.observations))
+    chance = (1 + (_distances(refitted) >= observed).sum(axis=0)) / (DRAWS + 1)
     row = {
         "anderson_darling": observed[0],
         "anderson_darling_p": chance[0],
@@ -164,19 +165,15 @@ def _other_choices(moves: Moves, settings: EvtSettings) -> Iterator[tuple[str, s
         yield "start", f"{year}-01-01", moves.since(np.datetime64(f"{year}-01-01")), settings
 
 
-def _distances(tail: Tail) -> np.ndarray:
-    below = np.clip(tail.probability_below(np.sort(tail.observations)), 1e-12, 1 - 1e-12)
-    count = len(below)
+def _distances(probabilities: np.ndarray) -> np.ndarray:
+    """The two statistics of each sample, which runs along the last axis."""
+    below, count = np.clip(np.sort(probabilities), 1e-12, 1 - 1e-12), probabilities.shape[-1]
     middles = (np.arange(count) + 0.5) / count
-    anderson_darling = -count - 2 * middles @ (np.log(below) + np.log1p(-below[::-1]))
-    return np.array([anderson_darling, np.abs(below - middles).max() + 0.5 / count])
+    anderson_darling = -count - (np.log(below) + np.log1p(-below[..., ::-1])) @ (2 * middles)
+    return np.stack([anderson_darling, np.abs(below - middles).max(axis=-1) + 0.5 / count], axis=-1)
 
 
 def _dated(fit: Fit, positions: np.ndarray) -> pd.DataFrame:
     moves = fit.moves
     sizes = moves.sizes(fit.direction)[positions]
     return pd.DataFrame({"start": moves.starts[positions], "end": moves.ends[positions], "move": sizes})
-
-
-def _keyed(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(**fit.key)[[*fit.key, *table.columns]]

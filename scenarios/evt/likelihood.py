@@ -103,36 +103,55 @@ class Tail:
 
     def interval(self, period: float, confidence: float = 0.95) -> tuple[float, float]:
         """The profile-likelihood interval of `level(period)`. It allows for the error in the rate of peaks too."""
+        lower, upper = self.intervals([period], confidence)[0].tolist()
+        return lower, upper
+
+    def intervals(self, periods: ArrayLike, confidence: float) -> np.ndarray:
+        """A row for each period."""
         floor = self._best.log_likelihood[0] - NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / 2
         grid = np.sort(np.append(SEARCHED, np.log1p(self._best.bend)))
         for _ in range(2):
-            inside = np.flatnonzero(self._profile(grid).log_likelihood > floor)
+            inside = np.flatnonzero(self._profile(self._scaled, grid).log_likelihood > floor)
             low, high = grid.take([inside[0] - 1, inside[-1] + 1], mode="clip")
             grid = np.sort(np.append(low + (high - low) * ZOOM, np.log1p(self._best.bend)))
-        sides = np.array([[-1.0], [1.0]])
-        grids = np.stack([grid, grid])
+        sides, targets = np.array([-1.0, 1.0]), self._rate_of(periods)
         for _ in range(2):
-            reach = self._furthest_levels(grids.ravel(), np.repeat(sides, grids.shape[1]), period, floor).reshape(2, -1)
-            grids = np.stack([_around(row, best) for row, best in zip(grids, reach.argmax(axis=1), strict=True)])
-        lower, upper = self.anchor + self._unit * sides[:, 0] * reach.max(axis=1)
-        return float(lower), float(upper)
+            reach = self._furthest_levels(grid, sides[:, None], targets[:, None, None], floor)
+            grid = _around(grid, reach)
+        return self.anchor + self._unit * sides * reach.max(axis=-1)
+
+    def refitted_probabilities(self, samples: np.ndarray) -> np.ndarray:
+        """For each row of other observations, their `probability_below` under a fit to that row."""
+        excess = samples - (samples.min(axis=1, keepdims=True) if self.yearly else self.anchor)
+        scaled = excess / excess.max(axis=1, keepdims=True)
+        best = self._search(scaled)
+        share = np.exp(-best.decay * straighten(scaled, best.bend))
+        return np.exp(-best.rate * share) if self.yearly else 1 - share
 
     @cached_property
     def _unit(self) -> float:
         return float(self.observations.max() - self.anchor)
 
     @cached_property
+    def _scaled(self) -> np.ndarray:
+        return (self.observations - self.anchor) / self._unit
+
+    @cached_property
     def _best(self) -> Profile:
+        return self._search(self._scaled)
+
+    def _search(self, scaled: np.ndarray) -> Profile:
+        """The best fit to each sample, which runs along the last axis."""
         grid = SEARCHED
         for _ in range(2):
-            grid = _around(grid, self._profile(grid).log_likelihood.argmax())
-        heights = self._profile(grid).log_likelihood
-        best = heights.argmax()
-        left, top, right = heights.take([best - 1, best, best + 1], mode="clip")
-        if not -np.inf < min(left, right) <= max(left, right) < top:  # against the edge of the regular shapes
-            return self._profile(grid[[best]])
-        vertex = (right - left) / (2 * top - left - right) / 2  # of the parabola through the three, in steps
-        return self._profile(grid[[best]] + vertex * (grid[1] - grid[0]))
+            grid = _around(grid, self._profile(scaled, grid).log_likelihood)
+        heights = self._profile(scaled, grid).log_likelihood
+        left, top, right = _beside_best(heights, heights)
+        with np.errstate(all="ignore"):
+            vertex = (right - left) / (2 * top - left - right) / 2  # of the parabola through the three, in steps
+        is_inside = (np.minimum(left, right) > -np.inf) & (np.maximum(left, right) < top)  # of the regular shapes
+        step = np.where(is_inside, vertex, 0.0) * (grid[..., 1:2] - grid[..., :1])
+        return self._profile(scaled, _beside_best(grid, heights)[1] + step)
 
     def _rate_of(self, period: ArrayLike) -> np.ndarray:
         chance = 1 / np.asarray(period, float)
@@ -142,56 +161,64 @@ class Tail:
         best = self._best
         return self.anchor + self._unit * unstraighten(np.log(best.rate[0] / rate) / best.decay[0], best.bend[0])
 
-    def _profile(self, grid: np.ndarray) -> Profile:
-        bend = np.expm1(grid)
-        straight = straighten((self.observations - self.anchor) / self._unit, bend[:, None])
-        mean = straight.mean(axis=1)
+    def _profile(self, scaled: np.ndarray, grid: np.ndarray) -> Profile:
+        straight = straighten(scaled[..., None, :], np.expm1(grid)[..., None])
+        mean, count = straight.mean(axis=-1), scaled.shape[-1]
+        bend = np.broadcast_to(np.expm1(grid), mean.shape)
         if self.yearly:
             ceilings, decay = straight, _gumbel_decay(straight)
         else:
-            ceilings, decay = np.zeros((len(grid), 1)), 1 / mean
-        count = len(self.observations)
-        rate = count / self.years / np.exp(-decay[:, None] * ceilings).mean(axis=1)
+            ceilings, decay = np.zeros((*mean.shape, 1)), 1 / mean
+        rate = count / self.years / np.exp(-decay[..., None] * ceilings).mean(axis=-1)
         log_likelihood = count * (np.log(rate * decay) - (decay + bend) * mean - 1)
         regular = (bend > SHAPES[0] * decay) & (bend < SHAPES[1] * decay)
         return Profile(bend, decay, rate, np.where(regular, log_likelihood, -np.inf), mean, ceilings)
 
-    def _furthest_levels(self, grid: np.ndarray, side: np.ndarray, period: float, floor: float) -> np.ndarray:
-        """At each bend, `side` times the scaled level at which the likelihood has fallen to `floor`."""
-        profile = self._profile(grid)
-        inside = profile.log_likelihood > floor + 1e-9
-        bend, decay, rate, peak, mean, ceilings = (field[inside] for field in profile)
-        count, target = len(self.observations), self._rate_of(period)
+    def _furthest_levels(self, grid: np.ndarray, side: np.ndarray, target: np.ndarray, floor: float) -> np.ndarray:
+        """At each bend, `side` times the scaled level of the `target` rate at which the likelihood is `floor`."""
+        profile = self._profile(self._scaled, grid)
+        places, side, target = np.broadcast_arrays(np.arange(grid.size).reshape(grid.shape), side, target)
+        inside = profile.log_likelihood.take(places) > floor + 1e-9
+        at, side, target = np.unravel_index(places[inside], grid.shape), side[inside], target[inside]
+        bend, decay, rate, peak, mean, ceilings = (field[at] for field in profile)
+        count = len(self.observations)
         expected = target * self.years / count / ceilings.shape[1]
         centre = np.log(rate / target) / decay
-        step = side[inside] * np.sqrt(2 * (peak - floor) / count) * np.hypot(centre, 1 / decay)
+        step = side * np.sqrt(2 * (peak - floor) / count) * np.hypot(centre, 1 / decay)
         for _ in range(10):
             room = (centre + step)[:, None] - ceilings
             lead = centre + step - mean
             for _ in range(2):  # Newton's method for the best decay at this level
-                pull = expected * np.exp(decay[:, None] * room) * room
+                pull = expected[:, None] * np.exp(decay[:, None] * room) * room
                 change = (1 / decay + lead - pull.sum(axis=1)) / (1 / decay**2 + (pull * room).sum(axis=1))
-                decay = decay + np.clip(change, -decay / 2, decay / 2)
+                decay = decay + np.minimum(np.maximum(change, -decay / 2), decay / 2)
             unseen = expected * np.exp(decay[:, None] * room).sum(axis=1)
             fall = peak - count * (np.log(target * decay) + decay * lead - bend * mean - unseen)
             step = step * np.sqrt((peak - floor) / fall)  # the root of the fall is nearly linear in the step
-        reach = np.full(len(grid), -np.inf)
-        reach[inside] = side[inside] * unstraighten(centre + step, bend)
+        reach = np.full(inside.shape, -np.inf)
+        reach[inside] = side * unstraighten(centre + step, bend)
         return reach
 
 
-def _around(grid: np.ndarray, best: np.intp) -> np.ndarray:
-    low, high = grid.take([best - 1, best + 1], mode="clip")
+def _beside_best(values: np.ndarray, heights: np.ndarray) -> list[np.ndarray]:
+    """Along the last axis, the values before, at and after the greatest height."""
+    places = (heights.argmax(axis=-1)[..., None] + [-1, 0, 1]).clip(0, heights.shape[-1] - 1)
+    found = np.take_along_axis(np.broadcast_to(values, heights.shape), places, -1)
+    return [found[..., :1], found[..., 1:2], found[..., 2:]]
+
+
+def _around(grid: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    low, _, high = _beside_best(grid, heights)
     return low + (high - low) * ZOOM
 
 
 def _gumbel_decay(samples: np.ndarray) -> np.ndarray:
-    """1 / scale of a Gumbel fitted to each row, by Newton's method from the moment estimate."""
-    mean = samples.mean(axis=1)
-    decay = np.pi / np.sqrt(6) / samples.std(axis=1)
+    """1 / scale of a Gumbel fitted along the last axis, by Newton's method from the moment estimate."""
+    mean = samples.mean(axis=-1)
+    decay = np.pi / np.sqrt(6) / samples.std(axis=-1)
     powers = np.stack([np.ones_like(samples), samples, samples**2])
     for _ in range(20):
-        total, first, second = np.vecdot(powers, np.exp(-decay[:, None] * samples))
+        total, first, second = np.vecdot(powers, np.exp(-decay[..., None] * samples))
         tilted = first / total
         change = (1 / decay - mean + tilted) / (1 / decay**2 + second / total - tilted**2)
         decay = decay + np.maximum(change, -decay / 2)

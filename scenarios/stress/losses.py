@@ -156,10 +156,12 @@ def barrier_shares(points: Points, ends: Mapping[str, Array], most: int) -> list
         return [np.zeros(0)] * len(ends)
     sizes, leaves, by_move = (np.concatenate(columns) for columns in zip(*parts, strict=True))
     by_size, found = np.argsort(-sizes, kind="stable")[:BARRIERS_LOOKED_AT], []
+    leaves = pd.factorize(leaves[by_size])[0]
     for shares in by_move[by_size].transpose(1, 0, 2):
         reached = (shares > 0) & (shares < 1)
-        own = pd.Series(leaves[by_size[np.nonzero(reached)[0]]])
-        rank = own.groupby(own).cumcount().to_numpy()
+        own = leaves[np.nonzero(reached)[0]]
+        order, rank = np.argsort(own, kind="stable"), np.empty(len(own), int)
+        rank[order] = np.arange(len(own)) - np.searchsorted(own[order], own[order])
         found.append(pd.unique(shares[reached][np.argsort(rank, kind="stable")])[:most])
     return found
 
