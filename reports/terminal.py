@@ -1,7 +1,7 @@
 """What commands print: tables, progress, refusals and the exit status. Users' text is never read as markup."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
@@ -82,21 +82,14 @@ def finish(result: "Result", *, strict: bool = False) -> None:
         raise typer.Exit(1)
 
 
-@contextmanager
-def showing_progress() -> Iterator[None]:
+def _bars() -> progress.Listener:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    errors = console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bars = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
-
-    logged: set[str] = set()
+    bars = Progress(*columns, console=console(stderr=True), transient=True)
 
     @contextmanager
     def listener(description: str, steps: int | None) -> Iterator[progress.Advance]:
-        if description == progress.COMPILING and not errors.is_terminal and description not in logged:
-            logged.add(description)  # a log has no bars, but should say why this run is slow
-            errors.print(description)
         if not bars.tasks:
             bars.start()
         bar = bars.add_task(description, total=steps)
@@ -104,9 +97,27 @@ def showing_progress() -> Iterator[None]:
             yield lambda: bars.advance(bar)
         finally:
             bars.remove_task(bar)
-            if not bars.tasks and errors.is_terminal:
+            if not bars.tasks:
                 bars.stop()
 
+    return listener
+
+
+def _log() -> progress.Listener:
+    """A log has no bars, but should say why this run is slow."""
+    say_once = cache(console(stderr=True).print)
+
+    def listener(description: str, _: int | None) -> AbstractContextManager[progress.Advance]:
+        if description == progress.COMPILING:
+            say_once(description)
+        return nullcontext(lambda: None)
+
+    return listener
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    listener = _bars() if console(stderr=True).is_terminal else _log()
     progress.listeners.append(listener)
     try:
         yield

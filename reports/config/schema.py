@@ -1,8 +1,11 @@
 """The JSON schema of config.yaml, made from the settings themselves. Editors use it, and so do our messages."""
 
+import ast
+import inspect
 import json
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -39,13 +42,29 @@ class _AsTyped(GenerateJsonSchema):
         return False
 
 
+class _Described(_AsTyped):
+    """With the docstring under each field. Pydantic's own option for that would read the source at every start."""
+
+    def model_schema(self, schema: Any) -> Schema:
+        described, model = super().model_schema(schema), schema["cls"]
+        for base in (base for base in reversed(model.__mro__) if issubclass(base, Settings)):
+            for statements in pairwise(ast.parse(inspect.getsource(base)).body[0].body):  # type: ignore[attr-defined]
+                match statements:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(words))):
+                        described["properties"][name]["description"] = inspect.cleandoc(words)
+        return described
+
+
 @cache
 def schema_of(model: type[Settings]) -> Schema:
     return model.model_json_schema(schema_generator=_AsTyped)
 
 
 def schema_text() -> str:
-    return json.dumps(schema_of(Config) | {"title": "mrisk config.yaml"}, indent=1) + "\n"
+    return (
+        json.dumps(Config.model_json_schema(schema_generator=_Described) | {"title": "mrisk config.yaml"}, indent=1)
+        + "\n"
+    )
 
 
 def expected_at(model: type[Settings], path: Sequence[str | int]) -> list[Schema]:

@@ -92,7 +92,6 @@ def _respell(fault: _Fault) -> bool:
     node, kind = fault.node, fault.kind
     if not fault.is_of_value:
         return False
-    forms = expected_at(fault.model, fault.path)
     if node.value is None:
         empty: Any = {"model_type": {}, "dict_type": {}, "list_type": [], "tuple_type": []}.get(kind)
         node.value, node.text = empty, None
@@ -106,17 +105,23 @@ def _respell(fault: _Fault) -> bool:
     if kind in ("string_type", "path_type"):
         value = node.text
     elif kind in ("literal_error", "enum"):
-        value = next((word for word in _words(forms) if name_key(str(word)) == name_key(node.text) != ""), None)
+        words = _words(expected_at(fault.model, fault.path))
+        value = next((word for word in words if name_key(str(word)) == name_key(node.text) != ""), None)
     elif kind in ("float_parsing", "int_parsing"):
-        # Only a share of a whole is surely a decimal. Elsewhere 5% might be meant as 5 points.
-        is_share = any(form.get(bound, 2) <= 1 for form in forms for bound in ("maximum", "exclusiveMaximum"))
-        value = _cell(node.text).numbers("value", unit="decimal" if is_share else None).item()
+        value = _cell(node.text).numbers("value").item()
+        if pd.isna(value) and _is_share(expected_at(fault.model, fault.path)):
+            value = _cell(node.text).numbers("value", unit="decimal").item()
     elif kind.startswith("date_"):
         value = _cell(node.text).dates("value").item()
     if pd.isna(value):
         return False
     node.value, node.text = value, None
     return True
+
+
+def _is_share(forms: list[Schema]) -> bool:
+    """Only a share of a whole is surely a decimal. Elsewhere 5% might be meant as 5 points."""
+    return any(form.get(bound, 2) <= 1 for form in forms for bound in ("maximum", "exclusiveMaximum"))
 
 
 def _cell(text: str) -> Table:

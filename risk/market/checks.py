@@ -10,7 +10,6 @@ from risk.market.factors import RiskFactor, factor, inverted
 from risk.market.history import History
 from risk.market.layout import Missing, tenor_of
 from risk.market.market import Market, spot_weights
-from risk.market.quotes import Quotes
 from risk.problems import InputError, Problem
 
 # From one quote to the next: the largest ratio, and the change below which any ratio passes.
@@ -55,8 +54,7 @@ def _or_accept(name: str, day: np.datetime64) -> str:
 
 
 def _bad_ticks(history: History, name: str) -> Iterator[Problem]:
-    series, quoted = history.quotes.table[name].dropna(), factor(name)
-    days, levels = as_days(series.index), series.to_numpy()
+    (days, levels), quoted = history.quoted(name), factor(name)
     if (quoted.kind == "FX" or quoted.quote == "ATM") and (levels <= 0).any():
         for at in np.flatnonzero(levels <= 0)[-5:]:
             message = (
@@ -65,9 +63,10 @@ def _bad_ticks(history: History, name: str) -> Iterator[Problem]:
             yield history.quotes.problem(name, message, days[at])
         return
     ratio, small_change = LARGEST_JUMPS["ATM" if quoted.quote == "ATM" else quoted.kind]
-    before, after = np.abs(levels[:-1]), np.abs(levels[1:])
-    is_jump = (np.maximum(before, after) > ratio * np.minimum(before, after)) & (np.abs(np.diff(levels)) > small_change)
-    jumps = np.flatnonzero(is_jump) + 1
+    sizes = np.abs(levels)
+    jumps = np.flatnonzero((sizes[1:] > ratio * sizes[:-1]) | (sizes[:-1] > ratio * sizes[1:])) + 1
+    if not len(jumps := jumps[np.abs(levels[jumps] - levels[jumps - 1]) > small_change]):
+        return
     for at in jumps[~np.isin(jumps - 1, jumps)][-5:]:  # the way back from a spike is no second fault
         odd, neighbour = (0, 1) if at == 1 and 2 not in jumps and len(levels) > 2 else (at, at - 1)
         if not history.quotes.is_accepted(name, days[odd]):
@@ -95,7 +94,7 @@ def _wrong_scale(history: History, name: str) -> str:
             cause = "the size of a point under `pairs`" if quoted.kind == "FWD" else "the file's `unit`"
             cause = "its level under `fixed`, written like 0.5%" if name in history.quotes.fixed else cause
             return f"{name} gives a rate of {level:.0%} a year. Check {cause}"
-        if quoted.kind == "IR" and _looks_like_decimals(history.quotes, name):
+        if quoted.kind == "IR" and _looks_like_decimals(history, name):
             return f"{name} is {level:.4%}, and moves as little; its file looks to be in decimals. Check its `unit`"
     if quoted.quote != "ATM" or not level > 0:
         return ""
@@ -127,13 +126,13 @@ def _not_points(history: History, name: str) -> str:
     return ""
 
 
-def _looks_like_decimals(quotes: Quotes, name: str) -> bool:
+def _looks_like_decimals(history: History, name: str) -> bool:
     """Rates did sit near zero for years, but they were then quoted to a basis point, or a tenth of one."""
-    source = quotes.source(name)
-    if source.unit != "percent" or quotes.table[name].abs().max() >= TINY_RATE:
+    quotes, source, levels = history.quotes, history.quotes.source(name), history.quoted(name)[1]
+    if source.unit != "percent" or np.abs(levels).max() >= TINY_RATE:
         return False
     beside = [other for other in quotes.table if factor(other).kind == "IR" and quotes.source(other) is source]
-    changes = np.abs(np.diff(quotes.table[name].dropna().to_numpy()[-REALISED_DAYS:]))
+    changes = np.abs(np.diff(levels[-REALISED_DAYS:]))
     is_calm = changes.any() and np.median(changes[changes > 0]) < 0.9e-5
     return bool(is_calm and quotes.table[beside].abs().max(axis=None) < TINY_RATE)
 
@@ -142,10 +141,10 @@ def realised_vol(history: History, underlying: str, is_normal: bool = False) -> 
     """A year's vol from the mean absolute daily move, which one bad tick hardly changes; 0 if it is unknown."""
     named = history.layout.named("CMD", underlying)
     try:
-        closes = history.quotes.table[named[0]].dropna() if named else history.prices(underlying)
+        closes = history.quoted(named[0])[1] if named else history.prices(underlying).to_numpy()
     except InputError:
         return 0.0
-    prices = closes.to_numpy()[-REALISED_DAYS - 1 :]
+    prices = closes[-REALISED_DAYS - 1 :]
     sizes = np.sort(np.abs(np.diff(prices if is_normal else np.log(prices[prices > 0]))))
     return float(sizes[:-2].mean() * np.sqrt(252 * np.pi / 2)) if len(sizes) > 10 else 0.0
 
@@ -154,9 +153,9 @@ def _impossible_smile(history: History, atm: str, needed: Sequence[str]) -> Iter
     market = history.today
     wings = market.layout.surface(factor(atm).subject).wings.get(atm, [])
     names = [atm, *wings]
-    if wings and wings[0] in needed and market.levels[names].notna().all() and market.levels[atm] > 0:
-        levels = market.levels[names].to_numpy()
-        if np.isnan(market.smile(atm).coefficients).any():
+    if wings and wings[0] in needed:
+        levels = np.array([market.levels[name] for name in names])
+        if levels[0] > 0 and not np.isnan(levels).any() and np.isnan(market.smile(atm).coefficients).any():
             cause = "no smile reprices these quotes"
             if (levels[0] + levels[2::2] <= np.abs(levels[1::2]) / 2).any():
                 cause = "these quotes make a wing's vol negative"

@@ -35,6 +35,11 @@ def load_history(
     return History(read_quotes(Conventions(settings), as_of, folder, frames))
 
 
+def _frame(columns: dict[str, Array], index: pd.Index, names: Sequence[str]) -> pd.DataFrame:
+    values = np.reshape([columns[name] for name in names], (len(names), len(index)))
+    return pd.DataFrame(values.T, index, list(names), copy=False)
+
+
 class History:
     """Everything up to and including the as-of date. Par yields and forward points become zero rates on demand."""
 
@@ -42,7 +47,8 @@ class History:
         self.quotes, self.as_of, self.settings = quotes, quotes.as_of, quotes.conventions.settings
         self.layout = Layout(list(quotes.table), self.as_of, quotes.conventions)
         self.days: Days = as_days(quotes.table.index)
-        self._raw = {name: quotes.table[name].to_numpy() for name in quotes.table}
+        self._raw = dict(zip(quotes.table, quotes.table.to_numpy().T, strict=True))
+        self._prices: dict[str, pd.Series] = {}
 
     @cached_property
     def today(self) -> Market:
@@ -53,9 +59,17 @@ class History:
         chosen = [kind for pattern, kind in self.settings.shocks.items() if matches(name, pattern)]
         return chosen[-1] if chosen else factor(name).default_shock
 
+    def quoted(self, name: str, start: int = 0) -> tuple[Days, Array]:
+        """The days on which a factor is quoted, from this position in `days`, and those quotes."""
+        given = ~np.isnan(self._raw[name][start:])
+        return self.days[start:][given], self._raw[name][start:][given]
+
     def levels(self, names: Sequence[str], days: Any) -> pd.DataFrame:
         """Levels as `Market` holds them, on some of `self.days`; NaN where a factor has no quote."""
         rows = np.searchsorted(self.days, as_days(days))
+        return _frame(self._levels(names, rows), self.quotes.table.index[rows], names)
+
+    def _levels(self, names: Sequence[str], rows: Any) -> dict[str, Array]:
         columns = {name: self._raw[name][rows] for name in names}
         curves: dict[tuple[str, str], list[str]] = {}
         for name in names:
@@ -64,7 +78,7 @@ class History:
         for (kind, subject), wanted in curves.items():
             convert = self._implied_rates if kind == "FWD" else self._zero_rates
             columns |= convert(subject, by_tenor(wanted), rows)
-        return pd.DataFrame(columns, self.quotes.table.index[rows], list(names))
+        return columns
 
     def _zero_rates(self, currency: str, names: list[str], rows: Any) -> dict[str, Array]:
         source = self.quotes.source(names[0])
@@ -141,6 +155,11 @@ class History:
 
         A commodity with no spot price, or a nearby contract, gives a series with the rolls taken out.
         """
+        if underlying not in self._prices:
+            self._prices[underlying] = self._closes(underlying)
+        return self._prices[underlying].copy(deep=False)
+
+    def _closes(self, underlying: str) -> pd.Series:
         try:
             if self.quotes.conventions.is_pair(underlying):
                 return pd.Series(self._spot(underlying), self.quotes.table.index, name=underlying).dropna()
@@ -181,20 +200,22 @@ class History:
         A fixed factor does not move, a proxy fills what its owner lacks, and a contract roll is no move.
         """
         days, proxies = as_days(days), self.quotes.proxies
-        levels = self.levels(list(dict.fromkeys([*names, *(proxies[name] for name in names if name in proxies)])), days)
-        steps = {}
+        rows, steps = np.searchsorted(self.days, days), {}
+        levels = self._levels(
+            list(dict.fromkeys([*names, *(proxies[name] for name in names if name in proxies)])), rows
+        )
         for name in names:
-            steps[name] = self._moves(name, levels[name].to_numpy(), days, self.shock_kind(name))
+            steps[name] = self._moves(name, levels[name], days, self.shock_kind(name))
             if name in proxies:
-                theirs = levels[proxies[name]].to_numpy()
+                theirs = levels[proxies[name]]
                 if face_each_other(name, proxies[name]):
                     theirs = 1 / theirs if factor(name).is_price else -theirs
                 lent = self._moves(proxies[name], theirs, days, self.shock_kind(name))
-                own = levels[name].notna().to_numpy()
+                own = ~np.isnan(levels[name])
                 steps[name] = np.where(own[1:] & own[:-1], steps[name], lent)
             if name in self.quotes.fixed:
                 steps[name] = np.zeros(len(days) - 1)
-        return pd.DataFrame(steps, levels.index[1:], list(names))
+        return _frame(steps, self.quotes.table.index[rows[1:]], names)
 
     def _moves(self, name: str, levels: Array, days: Days, kind: ShockKind) -> Array:
         before, after = self._same_contract(name, days) if factor(name).is_nearby else (levels[:-1], levels[1:])
@@ -228,7 +249,8 @@ class History:
         inputs = dict.fromkeys(
             quote for name in moving for quote in self.inputs(name) if quote not in self.quotes.fixed
         )
-        return self.quotes.table[list(inputs)].notna()
+        quoted = np.reshape([~np.isnan(self._raw[quote]) for quote in inputs], (len(inputs), len(self.days)))
+        return pd.DataFrame(quoted.T.astype(bool, copy=False), self.quotes.table.index, list(inputs), copy=False)
 
     def quoted_days(self, names: Sequence[str]) -> Days:
         """The days that count: those on which every one of these factors is quoted."""
@@ -246,7 +268,7 @@ class History:
     def window(self, names: Sequence[str], count: int) -> Days:
         """The last `count` quoted days. Refuses a history that is too short or too full of holes."""
         quoted, limits = self.is_quoted(names), self.settings.history
-        days = self.quoted_days(names)[-count:]
+        days = self.days[quoted.to_numpy().all(axis=1)][-count:]
         remedy = "add history, or name the factor under `proxies` or `fixed` in the config"
         if len(days) < count:
             counts = quoted.sum().sort_values(kind="stable")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from risk.market.conventions import Conventions
+from risk.market.dates import as_days
 from risk.market.factors import KINDS, RiskFactor, face_each_other, factor, inverted, matches
 from risk.market.settings import Source
 from risk.problems import InputError, Problem
@@ -84,14 +85,14 @@ def read_quotes(
         raise InputError([*quotes.problems, Problem(f"currency: {conventions.unknown_currency(currency)}")])
     if unreadable or not columns:
         raise InputError(quotes.problems or "there is no market data; name at least one file under `market`")
-    table = pd.concat(columns, axis=1, sort=True)
+    table = _side_by_side(columns)
     today = pd.Timestamp(as_of or table.index[-1])
     if today not in table.index:
         before = table.index[table.index < today]
         remedy = f"the last day before it is {before[-1]:%Y-%m-%d}" if len(before) else "it starts later"
         message = f"the market data has no quote on {today:%Y-%m-%d}; {remedy}. Add that day's quotes or change as_of"
         raise InputError([*quotes.problems, Problem(message, ", ".join(quotes.hashes))])
-    quotes.table = table.loc[:today].dropna(axis=1, how="all")
+    quotes.table = table.loc[:today].drop(columns=[name for name, own in columns.items() if own.index[0] > today])
     _drop_filled_weekends(quotes)
     _stand_in(quotes)
     for pair in conventions.settings.pairs:
@@ -101,6 +102,20 @@ def read_quotes(
         if not any(matches(name, pattern) for name in quotes.table):
             quotes.warnings.append(f"shocks: {pattern} matches no factor of the market, so it changes nothing")
     return quotes
+
+
+def _side_by_side(columns: dict[str, pd.Series]) -> pd.DataFrame:
+    """As `pd.concat` would, but without sorting the days again for every column."""
+    days = [as_days(levels.index).view(np.int64) for levels in columns.values()]
+    first, last = min(own[0] for own in days), max(own[-1] for own in days)
+    is_quoted = np.zeros(last - first + 1, bool)
+    for own in days:
+        is_quoted[own - first] = True
+    rows, table = np.cumsum(is_quoted) - 1, np.full((len(days), is_quoted.sum()), np.nan)
+    for column, own, levels in zip(table, days, columns.values(), strict=True):
+        column[rows[own - first]] = levels.to_numpy()
+    index = pd.DatetimeIndex(as_days(first + np.flatnonzero(is_quoted)), name="date")
+    return pd.DataFrame(table.T, index, list(columns), copy=False)
 
 
 def _drop_filled_weekends(quotes: Quotes) -> None:
@@ -118,8 +133,8 @@ def _read_source(
     quotes: Quotes, source: Source, frame: pd.DataFrame | None, as_of: datetime.date | None, folder: Path
 ) -> Iterator[tuple[RiskFactor, pd.Series, Origin]]:
     shown = dated_path(source.file, as_of)
-    given = folder / shown if frame is None else frame
-    series = read_series(given, source, columns=source.columns, unit=source.unit, daily=True, name=shown)
+    file = folder / shown if frame is None else frame
+    series = read_series(file, source, columns=source.columns, unit=source.unit, daily=True, name=shown)
     quotes.hashes[shown] = series.sha256
     quotes.problems += series.problems
     quotes.warnings += series.notes
@@ -142,14 +157,14 @@ def _read_source(
         if unknown := [code for code in codes if code not in quotes.conventions.currencies]:
             quotes.warnings.append(f"{shown}: {name} is left out, as {quotes.conventions.unknown_currency(unknown[0])}")
             continue
-        levels = series.frame[column].dropna()
+        levels = series.frame[column].to_numpy()
         if quotes.conventions.in_percent(name):
             if source.unit is None:
                 message = "holds rates or vols; add `unit: percent` or `unit: decimal` to its entry under `market`"
                 raise InputError(Problem(message, shown))
             levels = levels / 100 if source.unit == "percent" else levels
-        if len(levels):
-            yield name, levels, Origin(source, series, column)
+        if (given := ~np.isnan(levels)).any():
+            yield name, pd.Series(levels[given], series.frame.index[given], copy=False), Origin(source, series, column)
 
 
 def _natural_order(name: str) -> list[str | int]:
@@ -228,7 +243,8 @@ def _stand_in(quotes: Quotes) -> None:
             or factor(name).is_price != factor(lender).is_price
         ):
             quotes.problems.append(Problem(f"proxies: {lender} cannot stand in for {name}; name a factor of its kind"))
-    table = pd.concat([table.drop(columns=list(added), errors="ignore"), pd.DataFrame(added, table.index)], axis=1)
+    if added:
+        table = pd.concat([table.drop(columns=list(added), errors="ignore"), pd.DataFrame(added, table.index)], axis=1)
     for name in table.columns[table.iloc[-1].isna()]:
         last = table[name].last_valid_index()
         if (table.index[-1] - last).days <= settings.history.stale_days:

@@ -1,14 +1,13 @@
 """Dates and times as people write them."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk.tables.grid import Column, as_mask, is_missing
+from risk.tables.grid import Column, as_mask, cast_whole, is_missing
 from risk.tables.readings import Reading, evidence, settle
 
 _CLOCK = (
@@ -39,10 +38,8 @@ def read_times(
 
     With `periods`, a month or a year stands for its first day.
     """
-    with suppress(pa.ArrowInvalid):
-        iso = pc.if_else(column.empty, None, column.texts).cast(pa.timestamp("s"))
-        times = iso.to_numpy(zero_copy_only=False)
-        return _in_range(Reading.of(times.copy() if clock else times.astype("M8[D]").astype("M8[s]")))
+    if (times := cast_whole(column.texts, column.empty, pa.timestamp("s"), nothing=_NOT_A_TIME)) is not None:
+        return _in_range(Reading.of(times if clock else times.astype("M8[D]").astype("M8[s]")))
     codes, texts = column.distinct
     parts = pc.extract_regex(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), _CLOCK).flatten()
     day_codes, days = Column(parts[0]).distinct

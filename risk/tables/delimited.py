@@ -66,6 +66,8 @@ def _separator(lines: list[str]) -> str:
     if stated := re.match(r'"?sep=([,;\t|])', lines[0], re.IGNORECASE):
         return stated[1]
     sample = "".join(lines)
+    if not any(other in sample for other in "\t;|"):
+        return ","
 
     def merit(separator: str) -> tuple[float, int]:
         counts = Counter(_widths(lines, separator)) if separator in sample else Counter()

@@ -1,5 +1,6 @@
 """Cells as a file holds them, before anything is known about headers or types."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -18,24 +19,49 @@ from risk.tables.options import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
 TEXT = pa.large_string()
 MISSING_MARKS = ("", ".", "..", "-", "--", "\u2013", "\u2014", "na", "n/a", "n.a.", "nd", "nan", "nat", "null", "none")
 _PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
-_MARKS = pa.array([case(mark) for mark in MISSING_MARKS for case in (str, str.upper, str.title)] + ["NaN", "NaT"], TEXT)
+_SPELT = [case(mark).encode() for mark in MISSING_MARKS[1:] for case in (str, str.upper, str.title)] + [b"NaN", b"NaT"]
+_MARKS, _LONGEST_MARK = pa.array(_SPELT, TEXT), max(map(len, _SPELT))
+_STARTS_A_MARK = np.bincount([mark[0] for mark in _SPELT], minlength=256) > 0
 
 
 def as_mask(condition: pa.Array) -> np.ndarray:
-    return condition.fill_null(False).to_numpy(zero_copy_only=False)
+    return (condition.fill_null(False) if condition.null_count else condition).to_numpy(zero_copy_only=False)
 
 
 def is_missing(texts: pa.Array) -> np.ndarray:
-    return as_mask(pc.is_in(texts, _MARKS))
+    """Length and first byte leave few cells to be looked up."""
+    starts, content = _buffers(texts)
+    lengths = np.diff(starts)
+    missing, short = lengths == 0, np.flatnonzero((lengths > 0) & (lengths <= _LONGEST_MARK))
+    if len(likely := short[_STARTS_A_MARK[content[starts[short]]]]):
+        missing[likely] = as_mask(pc.is_in(texts.take(likely), _MARKS))
+    return missing
+
+
+def cast_whole(texts: pa.Array, blank: np.ndarray, kind: pa.DataType, *, nothing: Any) -> np.ndarray | None:
+    """None unless Arrow reads every cell that is not blank. It is slow to fail, so the top is tried first."""
+    values = np.full(len(texts), nothing)
+    filled = texts.filter(~blank) if blank.any() else texts
+    try:
+        filled[:100].cast(kind)
+        values[~blank] = filled.cast(kind).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return values
 
 
 def text_bytes(texts: pa.Array) -> np.ndarray:
     """The bytes of all the texts, end to end."""
+    starts, content = _buffers(texts)
+    return content[starts[0] : starts[-1]]
+
+
+def _buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where in the bytes each text starts and the last one ends, and those bytes."""
     _, offsets, content = texts.buffers()
     if not len(texts) or not content:
-        return np.zeros(0, np.uint8)
-    start, end = np.frombuffer(offsets, np.int64, texts.offset + len(texts) + 1)[[texts.offset, -1]]
-    return np.frombuffer(content, np.uint8)[start:end]
+        return np.zeros(len(texts) + 1, np.int64), np.zeros(0, np.uint8)
+    return np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), np.frombuffer(content, np.uint8)
 
 
 def check_size(name: str, rows: int, columns: int, cells: int = MAX_CELLS) -> None:
@@ -86,9 +112,19 @@ class Column:
         )
         return cls(pa.array(texts, TEXT), None if np.isnan(stored).all() else stored, has_date_cells)
 
+    @classmethod
+    def blank(cls, length: int) -> "Column":
+        column = cls(pa.nulls(length, pa.float64()))
+        column.texts = pa.repeat(pa.scalar("", TEXT), length)
+        column.distinct = np.zeros(length, np.intp), column.texts[:1]
+        return column
+
     def take(self, positions: np.ndarray | slice) -> "Column":
-        cells = self.cells[positions] if isinstance(positions, slice) else self.cells.take(positions)
-        return Column(cells, None if self.stored is None else self.stored[positions], self.has_date_cells)
+        stored = None if self.stored is None else self.stored[positions]
+        taken = Column(_taken(self.cells, positions), stored, self.has_date_cells)
+        if "texts" in vars(self):
+            taken.texts = taken.cells if self.texts is self.cells else _taken(self.texts, positions)
+        return taken
 
     @property
     def is_numeric(self) -> bool:
@@ -98,7 +134,7 @@ class Column:
     def texts(self) -> pa.Array:
         """Every cell as trimmed text, with "" for a blank."""
         cells = self.cells
-        texts = cells.cast(TEXT)
+        texts = cells if cells.type == TEXT else cells.cast(TEXT)
         if pa.types.is_floating(cells.type):
             values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
             whole = (values == np.floor(values)) & (np.abs(values) < 2**63)
@@ -106,10 +142,12 @@ class Column:
             texts = pc.if_else(np.isnan(values), None, texts)
         elif pa.types.is_timestamp(cells.type):
             texts = pc.replace_substring_regex(texts, r" 00:00:00(\.0+)?$", "")
-        texts = texts.fill_null("")
+        texts = texts.fill_null("") if texts.null_count else texts
         content = text_bytes(texts)
         if content.max(initial=0) > 127:
-            texts = pa.array(texts.to_pandas().str.normalize("NFC"), TEXT)
+            accented = pc.invert(pc.string_is_ascii(texts))
+            composed = [unicodedata.normalize("NFC", text) for text in texts.filter(accented).to_pylist()]
+            texts = pc.replace_with_mask(texts, accented, pa.array(composed, TEXT))
         elif content.min(initial=255) > 32:
             return texts
         return pc.utf8_trim(texts, _PADDING)
@@ -124,7 +162,7 @@ class Column:
     def empty(self) -> np.ndarray:
         if self.is_numeric:
             return np.asarray(pc.is_null(self.cells, nan_is_null=True))
-        return as_mask(pc.equal(self.texts, ""))
+        return np.diff(_buffers(self.texts)[0]) == 0
 
 
 @dataclass
@@ -141,7 +179,11 @@ class Grid:
         return len(self.columns[0].cells) if self.columns else 0
 
     def records(self, positions: np.ndarray | slice) -> list[tuple[str, ...]]:
-        return list(zip(*(column.take(positions).texts.to_pylist() for column in self.columns), strict=True))
+        return list(zip(*(_taken(column.texts, positions).to_pylist() for column in self.columns), strict=True))
+
+
+def _taken(cells: pa.Array, positions: np.ndarray | slice) -> pa.Array:
+    return cells[positions] if isinstance(positions, slice) else cells.take(positions)
 
 
 def transposed(records: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:

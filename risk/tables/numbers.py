@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk.tables.grid import TEXT, Column, as_mask, is_missing
+from risk.tables.grid import TEXT, Column, as_mask, cast_whole, is_missing, text_bytes
 from risk.tables.readings import Reading, evidence, settle
 
 Unit = Literal["percent", "decimal"] | None
@@ -57,20 +57,30 @@ def _plain(
     texts: pa.Array, decimal: str | None, separator: str | None, marks_elsewhere: Callable[[], set[str]]
 ) -> np.ndarray | None:
     """The quick way, for a column such as a program writes; None if it takes more than that."""
-    if decimal == ",":
+    missing, mark = is_missing(texts), "."
+    if (values := cast_whole(texts, missing, pa.float64(), nothing=np.nan) if decimal != "," else None) is None:
+        content, mark = text_bytes(texts.filter(~missing)), ","
+        if decimal == "." or content.max(initial=0) > ord("9") or (content == ord(".")).any():
+            return None
+        values = cast_whole(pc.replace_substring(texts, ",", "."), missing, pa.float64(), nothing=np.nan)
+    if values is None or (np.isnan(values) != missing).any():
         return None
-    missing = is_missing(texts)
-    try:
-        values = pc.if_else(missing, None, texts).cast(pa.float64()).to_numpy(zero_copy_only=False).copy()
-    except pa.ArrowInvalid:
-        return None
-    if (np.isnan(values) != missing).any():
-        return None
-    point = pc.find_substring(texts, ".").to_numpy()
-    decimals = (pc.binary_length(texts).to_numpy() - point - 1)[(point >= 0) & ~missing]
-    if decimal or not len(decimals) or (decimals != 3).any():
+    if decimal:
         return values
-    return values if separator != ";" and "," not in marks_elsewhere() else None  # 1.234 might be over a thousand
+    # 1.234 and 1,234 might be over a thousand.
+    if mark == ",":
+        is_three = _decimals(texts, missing, mark) == 3
+        return values if not is_three.any() or (not is_three.all() and "." not in marks_elsewhere()) else None
+    for top in 100, None:
+        if not (is_three := _decimals(texts[:top], missing[:top], mark) == 3).all():
+            return values
+    return values if not len(is_three) or (separator != ";" and "," not in marks_elsewhere()) else None
+
+
+def _decimals(texts: pa.Array, missing: np.ndarray, mark: str) -> np.ndarray:
+    """How many characters follow the mark, in each cell that has one."""
+    at = pc.find_substring(texts, mark).to_numpy()
+    return (pc.binary_length(texts).to_numpy() - at - 1)[(at >= 0) & ~missing]
 
 
 def _read_spelled(

@@ -50,6 +50,10 @@ class _Whole:
     ragged: np.ndarray | None = None
 
     @cached_property
+    def absent(self) -> Column:
+        return Column.blank(len(self.rows))
+
+    @cached_property
     def sample(self) -> pa.Array:
         """The distinct texts at the top of all columns, as evidence of the file's conventions."""
         tops = [column.take(slice(0, _EVIDENCE_ROWS)) for column in self.columns.values() if not column.is_numeric]
@@ -96,6 +100,8 @@ class Table:
     def take(self, positions: np.ndarray) -> "Table":
         """A view of the rows at these positions, or under this mask."""
         positions = np.asarray(positions)
+        if positions.dtype == bool and positions.all():
+            return self
         return Table(self._whole, self._in_whole(np.flatnonzero(positions) if positions.dtype == bool else positions))
 
     def with_texts(self, column: str, texts: np.ndarray) -> "Table":
@@ -183,10 +189,9 @@ class Table:
 
     def refuse(self, mask: np.ndarray, column: str | None, message: str | Callable[[int], str]) -> None:
         """Record a problem for each row under the mask, unless that cell has one. A callable gets its position."""
-        positions = np.flatnonzero(mask)
-        if not len(positions):
+        if not np.any(mask):
             return
-        whole = self._whole
+        positions, whole = np.flatnonzero(mask), self._whole
         seen = whole.refused.setdefault(column, np.zeros(len(whole.rows), bool))
         new = ~seen[self._in_whole(positions)] if column else np.ones(len(positions), bool)
         positions = positions[new if whole.ragged is None else new & ~whole.ragged[self._in_whole(positions)]]
@@ -226,11 +231,7 @@ class Table:
         if pa.types.is_boolean(cells.cells.type) or (cells.is_numeric and self._whole.layout.grid.header):
             return self._own(cells.cells.to_numpy(zero_copy_only=False))
         named_id = column.lower().replace(" ", "_").rpartition("_")[2] in ("id", "ref", "book")
-        if (
-            kind == "number"
-            and not named_id
-            and not pc.any(pc.match_substring_regex(cells.texts, r"^0\d|^\d{16,}$")).as_py()
-        ):
+        if kind == "number" and not named_id and not _has_codes(cells.texts):
             reading = self._number_reading(column, "decimal")
         elif kind == "date":
             reading = self._time_reading(column, True, False)
@@ -242,10 +243,11 @@ class Table:
         return values if self._positions is None else values[self._positions]
 
     def _in_whole(self, positions: np.ndarray) -> np.ndarray:
-        return positions.astype(np.intp) if self._positions is None else self._positions[positions.astype(np.intp)]
+        positions = positions.astype(np.intp, copy=False)
+        return positions if self._positions is None else self._positions[positions]
 
     def _column(self, column: str) -> Column:
-        return self._whole.columns.get(column) or Column(pa.nulls(len(self._whole.rows), pa.float64()))
+        return self._whole.columns.get(column) or self._whole.absent
 
     def _number_reading(self, column: str, unit: Unit) -> Reading:
         whole = self._whole
@@ -270,6 +272,12 @@ class Table:
             for fault, message in enumerate(reading.messages[1:], 1):
                 self.refuse(faults == fault, column, lambda row, why=message: f"{quoted(texts[codes[row]])} {why}")  # type: ignore[misc]
         return reading.values.copy() if self._positions is None else reading.values[self._positions]
+
+
+def _has_codes(texts: pa.Array) -> bool:
+    """Leading zeros, or more digits than a float holds."""
+    suspects = texts.filter(pc.or_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 15)))
+    return bool(pc.any(pc.match_substring_regex(suspects, r"^0\d|^\d{16,}$")).as_py())
 
 
 def _spelling_key(spelling: str) -> str:
