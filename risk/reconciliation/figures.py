@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.reconciliation.altered import Changes
 from risk.scenario_set import ScenarioSet
-from risk.valuation import revalue, standard_errors
+from risk.valuation import local_values, revalue
 
 VALUES = ("pv", "pv_local")
 MEASURES = (*VALUES, *GREEKS)
@@ -70,7 +70,7 @@ class Figures:
 
     def learn(self, risk: TradeRisk) -> "Figures":
         self.known |= risk.greeks
-        self.known["marks",], self.known["local"] = np.array(risk.marks), risk.pv_local
+        self.known |= {("marks",): np.array(risk.marks), "local": risk.pv_local, "error": risk.local_error}
         return self
 
     @cached_property
@@ -86,10 +86,13 @@ class Figures:
     @property
     def local(self) -> Array:
         """The value in the quote currency."""
-        return self._once("local", self._revalued)
+        return self._valued("local")
 
-    def _revalued(self, scenarios: ScenarioSet | None = None) -> Array:
-        return revalue(self.book, self.market, scenarios, by="trade", local=True)[:, 0]
+    def _valued(self, key: Literal["local", "error"]) -> Array:
+        """One simulation gives a value and its standard error."""
+        if key not in self.known:
+            self.known["local"], self.known["error"] = local_values(self.book, self.market)
+        return self.known[key]
 
     def column(self, name: str) -> Any:
         return self.book.details[name].array[
@@ -134,16 +137,12 @@ class Figures:
             quoted = self["rho_for" if measure == "rho_dom" else "rho_dom"]
         return np.array([ours, quoted])
 
-    def _standard_errors(self) -> Array:
-        simulated = [leg for leg in self.book.legs if leg.model.name == "monte_carlo"]
-        return standard_errors(replace(self.book, legs=simulated), self.market)
-
     def error(self, measure: str) -> Array:
         """One standard error of simulation. A Greek's is the value's, over the move that changes the paths.
 
         The multiples were measured against QuantLib and quadrature, on simulated barriers, digitals and touches.
         """
-        error, marks = np.abs(self._once("error", self._standard_errors)), self.marks
+        error, marks = np.abs(self._valued("error")), self.marks
         if measure in VALUES or not error.any():
             return error * marks.fx_rate if measure == "pv" else error
         watches = np.ones(len(self))
@@ -174,7 +173,8 @@ class Figures:
 
     def rolled(self, days: int) -> Array:
         """The change in `local` as these days pass."""
-        return self._once(days, lambda: self._revalued(ScenarioSet.unchanged(roll_days=days)) - self.local)
+        later = partial(revalue, self.book, self.market, ScenarioSet.unchanged(roll_days=days), by="trade", local=True)
+        return self._once(days, lambda: later()[:, 0] - self.local)
 
     def _by_underlying(self, key: Any, level: Callable[[str, str], float]) -> Array:
         """`level(base, quote)` for each trade; a commodity's base is ""."""

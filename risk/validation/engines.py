@@ -54,14 +54,26 @@ def _process() -> tuple[Any, list[Any]]:
     return ql.BlackScholesMertonProcess(spot, *curves, vols), quotes
 
 
+@cache
+def _built(engine: Any, *settings: Any) -> Any:
+    return engine(_process()[0], *settings)
+
+
+def _precise_american(process: Any) -> Any:
+    return ql.QdFpAmericanEngine(process, ql.QdFpAmericanEngine.highPrecisionScheme())
+
+
 def _npv(option: Any, engine: Any, given: Inputs, *settings: Any, days: int = A_YEAR) -> float:
-    (process, quotes), years = _process(), days / A_YEAR
+    quotes, years = _process()[1], days / A_YEAR
     rate = -math.log(given.discount) / years
     levels = given.spot, rate - math.log(given.forward / given.spot) / years, rate, given.deviation / math.sqrt(years)
     for quote, level in zip(quotes, levels, strict=True):
         quote.setValue(level)
-    option.setPricingEngine(engine(process, *settings))
-    return float(option.NPV())
+    option.setPricingEngine(_built(engine, *settings))
+    try:
+        return float(option.NPV())
+    finally:
+        option.setPricingEngine(None)  # or every later change of a quote would be announced to this option too
 
 
 def _side(trade: Any) -> int:
@@ -128,7 +140,7 @@ def american(trade: Any, today: Inputs) -> Engine:
 
         return price
 
-    exact = by(ql.QdFpAmericanEngine, ql.QdFpAmericanEngine.highPrecisionScheme())
+    exact = by(_precise_american)
     try:
         exact(today)
     except RuntimeError:  # two exercise boundaries

@@ -134,7 +134,11 @@ def test_every_kind_of_cell_reads_back(tmp_path, monkeypatch):
     }
     with xlsxwriter.Workbook(tmp_path / "kinds.xlsx") as book:
         sheets.Sheets(book).add("Kinds", pd.DataFrame(columns), {})
-    rows = CalamineWorkbook.from_path(tmp_path / "kinds.xlsx").get_sheet_by_name("Kinds").to_python()
+    rows = (
+        CalamineWorkbook.from_path(tmp_path / "kinds.xlsx")
+        .get_sheet_by_name("Kinds", load_merged_cells=False)
+        .to_python()
+    )
     assert {header: cells for header, *cells in zip(*rows, strict=True)} == {
         "words": [*columns["words"][:-1], ""],
         "label": ["=1+1", "", "007", "", "x", "x", "x"],
