@@ -12,7 +12,9 @@ ROWS_SHOWN = 15
 
 def command(
     file: Annotated[Path, Argument(metavar="FILE", help="A date column, and one or more columns of values.")],
-    value: Annotated[list[str] | None, Option(metavar="COLUMN", help="Only this series; may be repeated.")] = None,
+    value: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Only this column or series; may be repeated.")
+    ] = None,
     read: Reading = None,
     out: Out = None,
     strict: Strict = False,

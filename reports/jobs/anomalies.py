@@ -30,7 +30,7 @@ def anomalies(
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     wanted = {name: name for name in ([values] if isinstance(values, str) else values or ())}
-    read = read_series(source, options, columns=wanted or None)
+    read = read_series(source, options, columns=wanted or None, split=True)
     if read.problems:
         raise InputError(read.problems)
     frame = read.frame

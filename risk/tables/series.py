@@ -1,7 +1,7 @@
 """Time series, in wide layout (a column for each series) or in long layout (date, name, value)."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from risk.problems import InputError, Problem
 from risk.tables.grid import check_size
 from risk.tables.headers import column_names, matching_columns
-from risk.tables.names import name_key
+from risk.tables.names import name_key, suggestion
 from risk.tables.numbers import Unit
 from risk.tables.options import ReadOptions
 from risk.tables.table import Source, Table, open_table
@@ -32,6 +32,7 @@ _DATES = (
     "year",
 )
 _NAMES = ("factor", "riskfactor", "key", "series", "seriesid", "name", "ticker", "symbol", "variable", "code", "id")
+_GROUPS = ("book", "bookid", "desk", "portfolio", "account", "entity")  # even where they hold numbers
 _VALUES = ("obsvalue", "value", "quote", "close", "price", "rate", "mid", "level")
 
 
@@ -65,11 +66,13 @@ def read_series(
     columns: Mapping[str, str] | None = None,
     unit: Unit = None,
     daily: bool = False,
+    split: bool = False,
     name: str | None = None,
 ) -> TimeSeries:
     """Read every series, or those that `columns` maps from the file's names to ours.
 
-    `unit` is as in Table.numbers. With `daily`, times of day are dropped. Raises InputError if there are no dates.
+    `unit` is as in Table.numbers. With `daily`, times of day are dropped. With `split`, a table with a row for each
+    date and book, say, gives a series for each book and column of numbers. Raises InputError if there are no dates.
     """
     table = open_table(source, options, (), {}, name, by_name=False, hints=columns or ())
     date_of = _date_columns(table)
@@ -79,7 +82,9 @@ def read_series(
     index = index[~np.isnat(index)]
     slots = dict(zip(times, all_slots.reshape(len(times), -1), strict=True))
     dates_repeat = len(times) == 1 and len(index) < (all_slots < len(index)).sum()
-    series = _find_series(table, [column for column in table.columns if column not in times], dates_repeat, columns)
+    others = [column for column in table.columns if column not in times]
+    series = _split_series(table, others, all_slots, columns or ()) if split and dates_repeat else []
+    series = series or _find_series(table, others, dates_repeat, columns)
     names = {name: place for place, name in enumerate(dict.fromkeys(quotes.name for quotes in series))}
     check_size(table.name, len(index), len(names))
     values = np.full((len(index), len(names)), np.nan, order="F")
@@ -202,8 +207,44 @@ def _long_series(table: Table, others: list[str], dates_repeat: bool) -> list[_Q
     else:
         labels = [column for column in texts if dates_repeat and table.blank(column).mean() < 0.5]
         labels = [column for column in labels if len(table.codes(column)[1]) > 1]
-    if value is None or not labels:
+    return _by_labels(table, labels, value) if value and labels else []
+
+
+def _split_series(table: Table, others: list[str], dates: np.ndarray, wanted: Collection[str]) -> list[_Quotes]:
+    """Of the `wanted` columns, groups or both; none where nothing tells rows apart, or it is plainly a long table."""
+    header, kinds = [table.headers[column] or [column] for column in others], list(map(table.kind, others))
+    asked = {name: [others[index] for index in matching_columns(header, name)] for name in wanted}
+    values = list(dict.fromkeys(column for columns in asked.values() for column in columns))
+    naming = [c for c, kind in zip(others, kinds, strict=True) if kind == "text" or name_key(c) in _GROUPS]
+    numeric = [c for c, kind in zip(others, kinds, strict=True) if kind == "number" and c not in naming]
+    labels = _telling_apart(table, [column for column in naming if column not in values], dates)
+    if not labels or (not values and _long_series(table, others, True)):
         return []
+    values = values or numeric
+    found = [quotes for column in values for quotes in _by_labels(table, labels, column)]
+    if groups := [name for name, columns in asked.items() if not columns]:
+        names = [[quotes.name, f"{quotes.name}.{quotes.column}"] for quotes in found]
+        picked = {name: matching_columns(names, name) for name in groups}
+        known = [*numeric, *(quotes.name for quotes in found)]
+        if unknown := [name for name in groups if not picked[name]]:
+            faults = (f"there is no column or series {name!r}; {suggestion(name, known)}" for name in unknown)
+            raise InputError(Problem(fault, table.name) for fault in faults)
+        found = [found[index] for index in sorted(set().union(*picked.values()))]
+    return [replace(quotes, name=f"{quotes.name}.{quotes.column}") for quotes in found] if len(values) > 1 else found
+
+
+def _telling_apart(table: Table, columns: list[str], key: np.ndarray) -> list[str]:
+    """The columns that part rows with one `key`. The coarsest come first, so that a remark or an id is not needed."""
+    codes, labels = {column: table.codes(column)[0] for column in columns if table.blank(column).mean() < 0.5}, []
+    for column in sorted(codes, key=lambda column: codes[column].max()):
+        finer = pd.factorize(key * (codes[column].max() + 1) + codes[column])[0]
+        if finer.max() > key.max():
+            key = finer
+            labels.append(column)
+    return [column for column in columns if column in labels]
+
+
+def _by_labels(table: Table, labels: list[str], value: str) -> list[_Quotes]:
     names = table.text(labels[0])
     for label in labels[1:]:
         names = names + "." + table.text(label)

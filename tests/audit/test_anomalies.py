@@ -154,3 +154,26 @@ def test_the_command_gives_empty_and_constant_series_a_plain_answer(tmp_path):
     assert list(table)[:5] == ["series", "time", "value", "score", "anomaly"]
     assert table.loc[table["anomaly"], ["time", "value"]].to_numpy().tolist() == [[pd.Timestamp("2020-08"), 150]]
     assert "<b>costs" not in (tmp_path / "o/anomalies.html").read_text()
+
+
+@pytest.mark.parametrize("books", [("FX", "Oil"), (101, 102)])
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["PnL"], ["{0}", "{1}"]),
+        (["pnl", "{1}"], ["{1}"]),
+        (["{1}"], ["{1}.pnl", "{1}.var"]),
+        (["{1}.pnl"], ["{1}.pnl"]),
+        ([], ["{0}.pnl", "{1}.pnl", "{0}.var", "{1}.var"]),
+    ],
+)
+def test_a_table_that_is_long_by_book_gives_a_series_for_each_book(books, values, expected):
+    random, days = np.random.default_rng(1), pd.bdate_range("2025-01-01", periods=120)
+    table = pd.DataFrame({"date": days.repeat(2), "ref": [f"R{n}" for n in range(240)], "book": books * 120})
+    table = table.assign(pnl=random.normal(0, 1, 240), var=random.normal(50, 1, 240))
+    table.loc[101, "pnl"] = 30.0
+    result = reports.anomalies(table, values=[name.format(*books) for name in values])
+    assert result.series["series"].tolist() == [name.format(*books) for name in expected]
+    assert set(result.series["values"]) == {120}
+    worst = result.episodes.iloc[0]
+    assert (worst["series"].removesuffix(".pnl"), worst["start"], worst["value"]) == (str(books[1]), days[50], 30.0)
