@@ -1,6 +1,7 @@
 """The `mrisk` command: one subcommand for each module in `reports.commands`."""
 
 import gc
+import os
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -21,6 +22,7 @@ for module in iter_modules(commands.__path__):
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads fill the cores, and starting more takes time
     gc.set_threshold(200_000)  # importing makes many objects and no garbage; collecting it costs a tenth of a small run
     try:
         app(prog_name="mrisk")

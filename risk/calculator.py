@@ -33,9 +33,9 @@ class OwnQuotes:
 
     sticky_strike = False
 
-    def state(self, scenarios: ScenarioSet, _names: Any) -> Array:
+    def state(self, scenarios: ScenarioSet, _names: Any, out: Array | None = None) -> Array:
         shocks = scenarios.shocks if len(scenarios.factors) else np.zeros((4, len(scenarios)))
-        return np.vstack([np.ones(len(scenarios)), shocks, shocks[-1] ** 2])
+        return np.concatenate([np.ones((1, len(scenarios))), shocks, shocks[-1:] ** 2], out=out)
 
     def bumps(self, underlying: str, **sizes: Any) -> ScenarioSet:
         names = "spot", "domestic", "foreign", "vol"

@@ -32,7 +32,8 @@ class ScenarioSet:
             raise ValueError("shocks must have one row, and one kind, for each factor")
         if len(set(self.factors)) != len(self.factors):
             raise ValueError("a factor is named twice")
-        object.__setattr__(self, "shocks", np.ascontiguousarray(self.shocks, dtype=float))
+        if self.shocks.dtype != float or not self.shocks[:1].flags.c_contiguous:  # a run of scenarios needs no copy
+            object.__setattr__(self, "shocks", np.ascontiguousarray(self.shocks, dtype=float))
         if not len(self.labels):
             object.__setattr__(self, "labels", pd.RangeIndex(len(self)))
 

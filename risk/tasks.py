@@ -13,6 +13,7 @@ from risk.market.grid import Grid, Positions
 from risk.pricing import engine
 from risk.pricing.jets import Array
 from risk.pricing.models import Formula, Model, Path
+from risk.pricing.pointers import LANES, aligned_zeros
 from risk.pricing.slices import LOG_FX, QUANTITIES, Linear, Slice, make_slice
 from risk.scenario_set import ScenarioSet
 
@@ -27,7 +28,7 @@ class Levels(Protocol):
 
     @property
     def sticky_strike(self) -> bool: ...
-    def state(self, scenarios: ScenarioSet, names: Any) -> Array: ...
+    def state(self, scenarios: ScenarioSet, names: Any, out: Array | None = None) -> Array: ...
     def bumps(self, underlying: str, *, spot: Any = ..., vol: Any = ...) -> ScenarioSet: ...
 
 
@@ -54,8 +55,8 @@ def tasks_of(book: Book, groups: Positions, scenarios: int) -> Iterator[Task]:
         for first in range(0, len(leg.trades), size):
             part = leg.take(slice(first, first + size))
             own = book.slice_of[part.trades], book.quantity[part.trades], groups[part.trades]
-            blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 8)
-            span = engine.BLOCK * (blocks if isinstance(leg.model, Formula) else 2)
+            blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 4)
+            span = engine.BLOCK * (blocks if isinstance(leg.model, Formula) else 1)
             for start in range(0, scenarios, span):
                 yield Task(leg.model, part.trades, part.terms, *own, slice(start, min(start + span, scenarios)))
 
@@ -70,7 +71,8 @@ class Round:
     """The market in a run of scenarios, which all tasks on them share."""
 
     grid: Grid
-    state: Array
+    padded_state: Array
+    scenarios: int
     anchor: Array  # by slice: the log forward that the smile sticks to, or NaN if it follows each scenario's
     roll_days: float
     local: bool
@@ -82,7 +84,13 @@ class Round:
         if market.sticky_strike:
             today = on_todays_levels(grid, factors, market, scenarios.roll_days)
             anchor = today.log_spot + today.carry
-        return cls(grid, market.state(scenarios, factors), anchor, scenarios.roll_days, local)
+        padded = engine.empty_state(grid.state_rows, len(scenarios))
+        market.state(scenarios, factors, padded[:, : len(scenarios)])
+        return cls(grid, padded, len(scenarios), anchor, scenarios.roll_days, local)
+
+    @cached_property
+    def state(self) -> Array:
+        return self.padded_state[:, : self.scenarios].copy()
 
     def batch(self, task: Task) -> "RoutineBatch":
         return RoutineBatch(self, task.terms, task.slices, self.state[:, task.scenarios])
@@ -91,14 +99,14 @@ class Round:
         """The groups that the task's trades belong to, and their sums."""
         rows, groups = np.unique(task.groups, return_inverse=True)
         grid, start, stop = self.grid, task.scenarios.start, task.scenarios.stop
-        sums = engine.aligned_zeros(len(rows), -(-(stop - start) // engine.LANES) * engine.LANES)
+        sums = aligned_zeros(len(rows), -(-(stop - start) // LANES) * LANES)
         if isinstance(task.model, Formula):
             terms = np.column_stack([task.terms[name] for name in task.model.terms._fields])
             matrix = grid.matrix(self.roll_days)
             engine.accumulator(task.model)(
-                self.state, start, stop, matrix.indptr, matrix.indices, matrix.data, grid.subject, grid.is_normal,
+                self.padded_state, start, matrix.indptr, matrix.indices, matrix.data, grid.subject, grid.is_normal,
                 grid.has_smile, grid.atm_shift, self.anchor, self.local, task.slices, terms, task.quantity, groups,
-                sums, engine.aligned_zeros(engine.WORK_SIZE),
+                sums,
             )  # fmt: skip
         else:
             batch = self.batch(task)

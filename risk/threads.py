@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_blas_setting = Lock()
 
 
 def count() -> int:
@@ -27,6 +30,25 @@ def limited_to(threads: int | None) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+@contextmanager
+def without_blas_threads() -> Iterator[None]:
+    """For NumPy's linear algebra, whose own threads spin for a while after each call and take cores from ours."""
+    with _blas_setting, _blas().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def in_runs(work: Callable[[slice], Outcome], length: int, size: int) -> list[Outcome]:
+    """`work` on each run of `size` places."""
+    return list(in_order(work, (slice(first, first + size) for first in range(0, length, size))))
 
 
 def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:

@@ -12,7 +12,8 @@ from scipy import sparse
 from risk.market.curves import accrual_weights
 from risk.market.dates import DAYS_A_YEAR
 from risk.market.layout import Curve, Layout, Surface
-from risk.market.market import SLOTS, spot_weights, todays_rate_weights
+from risk.market.market import spot_weights, todays_rate_weights
+from risk.market.state import SMILE_ROWS
 from risk.pricing.jets import Array
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, VARIANCE
 
@@ -116,14 +117,14 @@ class Wiring:
         if surface := self.surface:
             for atm in surface.atm.up_to(years):
                 names.append(atm)
-                for quoted in surface.borrowed(atm) if surface.wings else ():
+                for quoted in surface.borrowed[atm] if surface.wings else ():
                     names += [quoted, *surface.wings[quoted]]
         return names
 
     def entries(self, where: Positions, years: Array, forward_years: Array, discount_years: Array) -> Entries:
         for quantity, weights, slot in ((LOG_SPOT, self.spot, self.subject.is_normal), (LOG_FX, self.fx, 0)):
             for name, weight in weights.items():
-                yield quantity, where, SLOTS * self.layout.position[name] + slot, weight
+                yield quantity, where, self.layout.state.first_row[name] + slot, weight
         if self.domestic:
             yield from self._accrual(LOG_DISCOUNT, where, self.domestic, discount_years, -1.0)
         if self.domestic and self.foreign:
@@ -133,13 +134,13 @@ class Wiring:
                 yield from self._accrual(CARRY, where, curve, spot_years, -sign)
         if self.surface:
             yield from self._accrual(VARIANCE, where, self.surface.atm, years, 1.0)
-            for power in range(1, SLOTS) if self.surface.wings else ():
+            for power in range(1, 1 + SMILE_ROWS) if self.surface.wings else ():
                 yield from self._accrual(SKEW + power - 1, where, self.surface.atm, years, self.flip**power, power)
 
     def _accrual(
         self, quantity: int, where: Positions, curve: Curve, years: Array, sign: float, slot: int = 0
     ) -> Entries:
-        rows = np.array([SLOTS * self.layout.position[name] + slot for name in curve.names])
+        rows = np.array([self.layout.state.first_row[name] + slot for name in curve.names])
         lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
         yield quantity, where, rows[lower], sign * on_lower
         yield quantity, where, rows[upper], sign * on_upper
@@ -170,7 +171,7 @@ class MarketGrid(Grid):
             is_normal=spread([wiring.subject.is_normal for wiring in wirings], bool),
             has_smile=spread([bool(wiring.surface and wiring.surface.wings) for wiring in wirings], bool),
             atm_shift=spread([w.flip * w.surface.convention.atm_shift if w.surface else 0.0 for w in wirings], float),
-            state_rows=SLOTS * len(layout.names),
+            state_rows=layout.state.rows,
         )
 
     def _by_subject(self, slices: Positions) -> Iterator[tuple[Wiring, Positions]]:

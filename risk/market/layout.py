@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from risk.market.conventions import Conventions, SmileConvention, premium_rank
 from risk.market.dates import Calendars, Days, add_tenor, years_between
 from risk.market.factors import RiskFactor, Tenor, by_tenor, factor, inverted
+from risk.market.state import StateRows
 from risk.pricing.jets import Array
 
 WINGS = (("RR25", "BF25"), ("RR10", "BF10"))
@@ -38,12 +40,16 @@ class Surface:
     wings: dict[str, list[str]]  # by ATM factor: RR25, BF25 and perhaps RR10, BF10; only where a smile is quoted
     convention: SmileConvention
 
-    def borrowed(self, atm: str) -> dict[str, float]:
-        """The quoted smiles that give this pillar its shape, with their weights: linear in time, flat outside."""
-        quoted = [position for position, name in enumerate(self.atm.names) if name in self.wings]
-        years = self.atm.years[self.atm.names.index(atm)]
-        weights = [float(np.interp(years, self.atm.years[quoted], unit)) for unit in np.eye(len(quoted))]
-        return {self.atm.names[position]: weight for position, weight in zip(quoted, weights, strict=True) if weight}
+    @cached_property
+    def borrowed(self) -> dict[str, dict[str, float]]:
+        """The quoted smiles that give each pillar its shape, with their weights: linear in time, flat outside."""
+        names, years = self.atm
+        quoted = [position for position, name in enumerate(names) if name in self.wings]
+        weights = [np.interp(years, years[quoted], unit).tolist() for unit in np.eye(len(quoted))]
+        return {
+            name: {names[position]: its[at] for position, its in zip(quoted, weights, strict=True) if its[at]}
+            for at, name in enumerate(names)
+        }
 
 
 class Layout:
@@ -52,6 +58,7 @@ class Layout:
         self.currency = conventions.settings.currency
         self.calendars = Calendars(conventions)
         self.position = {name: position for position, name in enumerate(self.names)}
+        self.state = StateRows(self.names)
         self._groups: dict[tuple[str, str], list[str]] = defaultdict(list)
         for name in self.names:
             self._groups[factor(name)[:2]].append(name)

@@ -1,13 +1,10 @@
-"""Today's levels, and the state that they give under scenarios.
-
-The state is what everything else is linear in: log spots, zero rates, squared vols, and each pillar's smile
-coefficients times its squared vol. Each factor owns `SLOTS` rows of it.
-"""
+"""Today's levels, and the state that they give under scenarios."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,13 +16,11 @@ from risk.market.dates import years_between
 from risk.market.factors import ShockKind, factor
 from risk.market.layout import Layout, Missing, Surface, tenor_of
 from risk.market.smile import Smile, SmileQuotes, fit
+from risk.market.state import SMILE_ROWS
 from risk.pricing.jets import Array
 from risk.problems import InputError
 from risk.scenario_set import ScenarioSet
 
-# Slot 0 holds a price's log, a rate, or an ATM vol squared. Slot 1 holds a commodity's price itself, and slots 1 to 4
-# an ATM pillar's smile.
-SLOTS = 5
 SMILE_DELTAS = np.array([0.25, 0.10])
 CASES_A_TASK = 4096
 
@@ -64,40 +59,37 @@ class Market:
 
     def shocked(self, scenarios: ScenarioSet, names: Sequence[str]) -> Array:
         """These factors' levels (rows) in each scenario."""
-        today = self.levels.to_numpy()[[self._position(name) for name in names]]
-        levels = np.repeat(today[:, None], len(scenarios), axis=1)
-        rows = {name: row for row, name in enumerate(names)}
-        for name, kind, shocks in zip(scenarios.factors, scenarios.kinds, scenarios.shocks, strict=True):
-            self._position(name)
-            if name in rows:
-                levels[rows[name]] = today[rows[name]] * np.exp(shocks) if kind == "log" else today[rows[name]] + shocks
+        today = self.levels.to_numpy()[[self._position(name) for name in names]][:, None]
+        row_of = {self._position(name): row for row, name in enumerate(scenarios.factors)}
+        rows = np.array([row_of.get(self.layout.position[name], -1) for name in names], np.intp)
+        levels = scenarios.shocks[rows] if row_of else np.empty((len(names), len(scenarios)))
+        levels[rows < 0] = 0.0
+        is_log = np.array([row >= 0 and scenarios.kinds[row] == "log" for row in rows.tolist()], bool)[:, None]
+        np.exp(levels, out=levels, where=is_log)
+        levels *= np.where(is_log, today, 1.0)
+        levels += np.where(is_log, 0.0, today)
         return levels
 
-    def state(self, scenarios: ScenarioSet, names: Sequence[str]) -> Array:
-        """The state in each scenario (columns). Only the rows of these factors are filled."""
-        levels = dict(zip(names, self.shocked(scenarios, names), strict=True))
-        state = np.zeros((SLOTS * len(self.layout.names), len(scenarios)))
-        surfaces = defaultdict(list)
-        for name, level in levels.items():
-            quoted, row = factor(name), SLOTS * self.layout.position[name]
-            must_be_positive = quoted.kind == "FX" or quoted.quote == "ATM"
-            if not (good := np.isfinite(level) & (level > 0 if must_be_positive else True)).all():
-                at = int(np.argmin(good))
-                raise InputError(f"scenario {scenarios.labels[at]} takes {name} to {level[at]:g}; change its shock")
-            if quoted.is_price:
-                state[row], state[row + 1] = np.log(np.where(level > 0, level, np.nan)), level
-            elif quoted.quote == "ATM":
-                state[row] = level * level
-                surfaces[self.layout.surface(quoted.subject)].append(name)
-            else:
-                state[row] = level
-        smiling = {surface: pillars for surface, pillars in surfaces.items() if surface.wings}
-        shapes = self._shapes(smiling, levels, scenarios)
+    def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
+        """The state in each scenario (columns). Only the rows of these factors are filled; `out` starts as zeros."""
+        levels, places = self.shocked(scenarios, names), self.layout.state.places(tuple(names))
+        state = np.zeros((self.layout.state.rows, len(scenarios))) if out is None else out
+        is_sound = (levels.min(axis=1, initial=np.inf) > places.floor) & (levels.max(axis=1, initial=0.0) < np.inf)
+        for row in np.flatnonzero(~is_sound)[:1]:
+            at = int(np.argmin((levels[row] > places.floor[row]) & (levels[row] < np.inf)))
+            taken = f"takes {names[row]} to {levels[row, at]:g}"
+            raise InputError(f"scenario {scenarios.labels[at]} {taken}; change its shock")
+        prices = levels[places.logs.factors]
+        state[places.logs.rows] = np.log(np.where(prices > 0, prices, np.nan))
+        state[places.squares.rows] = levels[places.squares.factors] ** 2
+        state[places.levels.rows] = levels[places.levels.factors]
+        smiling = {self.layout.surface(subject): pillars for subject, pillars in places.smiling.items()}
+        shapes = self._shapes(smiling, dict(zip(names, levels, strict=True)), scenarios) if smiling else {}
         for surface, pillars in smiling.items():
             for name in pillars:
-                if mix := [w * shapes[quoted] for quoted, w in surface.borrowed(name).items() if quoted in shapes]:
-                    row = SLOTS * self.layout.position[name]
-                    state[row + 1 : row + SLOTS] = state[row] * sum(mix)
+                if mix := [w * shapes[quoted] for quoted, w in surface.borrowed[name].items() if quoted in shapes]:
+                    row = self.layout.state.first_row[name]
+                    state[row + 1 : row + 1 + SMILE_ROWS] = state[row] * sum(mix)
         return state
 
     def _shapes(
@@ -105,7 +97,7 @@ class Market:
     ) -> dict[str, Array]:
         """Each quoted pillar's smile coefficients (4 x scenarios). Only pillars that move are fitted again."""
         shapes, moving = {}, defaultdict(list)
-        moved = {name for name, shocks in zip(scenarios.factors, scenarios.shocks, strict=True) if shocks.any()}
+        moved = set(compress(scenarios.factors, scenarios.shocks.any(axis=1).tolist()))
         for surface, pillars in surfaces.items():
             for atm in pillars:
                 if atm in surface.wings and surface.wings[atm][0] in levels:

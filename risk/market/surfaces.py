@@ -43,7 +43,7 @@ def arbitrage(market: Market, names: Sequence[str]) -> list[str]:
             if atm not in names:
                 continue
             deviation, shape = market.levels[atm] * np.sqrt(years), np.zeros((4, 1))
-            for quoted, weight in surface.borrowed(atm).items() if surface.wings else ():
+            for quoted, weight in surface.borrowed[atm].items() if surface.wings else ():
                 shape = shape + weight * market.smile(quoted).coefficients
             strikes = DEVIATIONS * deviation
             along = smile.deviation_at(strikes, deviation, shift, shape)

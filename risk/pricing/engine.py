@@ -7,41 +7,44 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from risk.pricing.compiling import OPTIONS, cache_for, inlined, interleaving
 from risk.pricing.jets import Array
 from risk.pricing.maths import exp_in_range
 from risk.pricing.models import Formula
+from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_at, read_input, write_rows
 from risk.pricing.slices import CARRY, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
 
-BLOCK = 256  # scenarios; the rows that a formula reads then stay in the first-level cache
-LANES = 8  # scenarios are padded to a multiple of this
+BLOCK = 512  # scenarios
 STRIDE = BLOCK + LANES  # a power of two would put all rows in the same cache sets
+ROW_BYTES = 8 * STRIDE
 FEW_TERMS = 4  # a formula with more is too long to gain from four vectors at once
+
+# Rows of the work space: a slice's fields, its rate to the reporting currency, sums by quantity, and two constants.
+FORWARD_ROW, SMILE_ROW = Slice._fields.index("forward"), Slice._fields.index("log_atm_strike")
 FX_ROW = len(Slice._fields)
-LINEAR_ROW = FX_ROW + 1
-WORK_SIZE = (LINEAR_ROW + QUANTITIES) * STRIDE
+SUMS_ROW = FX_ROW + 1
+ZERO_ROW, NORMAL_ROW = SUMS_ROW + QUANTITIES, SUMS_ROW + QUANTITIES + 1
+# The loop that builds a slice reads this many rows of the state for the carry, and two for each later quantity.
+CARRY_READS = 6
+READS = CARRY_READS + 2 * (QUANTITIES - CARRY - 1)
 
-_FLOATS = types.CPointer(types.float64)
 _compiling = threading.Lock()
-
-
-def aligned_zeros(*shape: int) -> Array:
-    """Starting on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
-    space = np.zeros(size + LANES)
-    skip = -space.ctypes.data % (8 * LANES) // 8
-    return space[skip : skip + size].reshape(shape)
 
 
 def accumulator(formula: Formula) -> Callable[..., None]:
     """`_accumulate` for this formula. Its loop is called by address, so a new formula compiles only that loop."""
+    space = aligned_zeros(NORMAL_ROW + 1, STRIDE)
+    reads = np.full(READS, space[ZERO_ROW].ctypes.data, np.intp), np.zeros(READS)
     with _compiling:
-        return partial(_driver(), _loop(formula).address)
+        return partial(_driver(), _loop(formula).address, space, *reads)
+
+
+def empty_state(rows: int, scenarios: int) -> Array:
+    """Zeros, with spare columns: kernels read whole vectors, and an odd number of them spreads rows in the cache."""
+    return aligned_zeros(rows, LANES * (-(-scenarios // LANES) | 1))
 
 
 @cache
@@ -49,8 +52,8 @@ def _driver() -> Any:
     whole, floats, table, flags = types.intp, types.float64[::1], types.float64[:, ::1], types.boolean[::1]
     numbers = types.intp[::1]
     grid = numbers, numbers, floats, numbers, flags, flags, floats, floats, types.boolean
-    signature = types.void(whole, table, whole, whole, *grid, numbers, table, floats, numbers, table, floats)
-    with cache_for(__name__) as cached, interleaving(4):
+    signature = types.void(whole, table, numbers, floats, table, whole, *grid, numbers, table, floats, numbers, table)
+    with cache_for(__name__) as cached, interleaving(2):
         return numba.njit(signature, nogil=True, cache=cached, **OPTIONS)(_accumulate)
 
 
@@ -69,96 +72,101 @@ def _loop(formula: Formula) -> Any:
             out[s] += quantity * work[s + FX_ROW * STRIDE] * value(market, terms)
 
     loop.__qualname__ = f"{value.__module__}.{value.__qualname__}".replace("<locals>", "local")  # names its cache file
-    signature = types.void(_FLOATS, _FLOATS, types.float64, _FLOATS, types.intp)
+    signature = types.void(FLOATS, FLOATS, types.float64, FLOATS, types.intp)
     with cache_for(__name__, value.__module__) as cached, interleaving(4 if count <= FEW_TERMS else 2):
         return numba.cfunc(signature, cache=cached, **OPTIONS)(loop)
 
 
-@intrinsic
-def _call(_context: Any, address: Any, work: Any, terms: Any, quantity: Any, out: Any, scenarios: Any) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        floats = ir.DoubleType().as_pointer()
-        passed = [builder.inttoptr(arg, floats) if place in (0, 1, 3) else arg for place, arg in enumerate(args[1:])]
-        loop = ir.FunctionType(ir.VoidType(), [arg.type for arg in passed])
-        builder.call(builder.inttoptr(args[0], loop.as_pointer()), passed)
-
-    return types.void(types.intp, types.intp, types.intp, types.float64, types.intp, types.intp), build
-
-
-@intrinsic
-def _floats_at(_context: Any, address: Any) -> Any:
-    """A bare pointer: indexing it needs no test for a negative index, which would keep a loop from vectorising."""
-
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], ir.DoubleType().as_pointer())
-
-    return _FLOATS(types.intp), build
+@inlined
+def _two(rows: Any, weights: Any, place: int) -> Any:
+    return floats_at(rows[place]), weights[place], floats_at(rows[place + 1]), weights[place + 1]
 
 
 @inlined
-def _slice_at(work: Any, s: int, anchor: float, atm_shift: float, is_normal: bool) -> Slice:
-    at = s + LINEAR_ROW * STRIDE
-    given = Linear(
-        work[at], work[at + STRIDE], work[at + 2 * STRIDE], work[at + 3 * STRIDE], work[at + 4 * STRIDE],
-        work[at + 5 * STRIDE], work[at + 6 * STRIDE], work[at + 7 * STRIDE], work[at + 8 * STRIDE],
-    )  # fmt: skip
-    return make_slice(given, anchor if anchor == anchor else given.log_spot + given.carry, atm_shift, is_normal)
+def _sum(two: Any, s: int, rest: float) -> float:
+    return two[1] * read_input(two[0], s) + (two[3] * read_input(two[2], s) + rest)
+
+
+def _slice_builder(first: int, last: int, may_be_normal: bool) -> Any:
+    """A loop that writes these fields of a slice, from the state's `rows`. The compiler drops the work on others."""
+
+    @inlined
+    def build(work: int, rows: Any, weights: Any, count: int, anchor: float, atm_shift: float) -> None:
+        fields, normal = floats_at(work + ROW_BYTES * first), floats_at(work + ROW_BYTES * NORMAL_ROW)
+        log_spot = floats_at(work + ROW_BYTES * (SUMS_ROW + LOG_SPOT))
+        carry = _two(rows, weights, 0), _two(rows, weights, 2), _two(rows, weights, 4)
+        discount, variance = _two(rows, weights, 6), _two(rows, weights, 8)
+        shape = _two(rows, weights, 10), _two(rows, weights, 12), _two(rows, weights, 14), _two(rows, weights, 16)
+        # A choice that is the same in all scenarios would become a branch, hence this product and the row of flags.
+        fixed, follows = (anchor, 0.0) if anchor == anchor else (0.0, 1.0)
+        for s in range(count):
+            given = Linear(
+                read_input(log_spot, s), 0.0, _sum(carry[0], s, _sum(carry[1], s, _sum(carry[2], s, -0.0))),
+                _sum(discount, s, -0.0), _sum(variance, s, -0.0), _sum(shape[0], s, -0.0), _sum(shape[1], s, -0.0),
+                _sum(shape[2], s, -0.0), _sum(shape[3], s, -0.0),
+            )  # fmt: skip
+            centre = fixed + follows * (given.log_spot + given.carry)
+            market = make_slice(given, centre, atm_shift, may_be_normal and read_input(normal, s) > 0.0)
+            write_rows(fields, STRIDE, s, market[first:last])
+
+    return build
+
+
+_build_spot = _slice_builder(0, FORWARD_ROW, may_be_normal=True)
+_build_plain = _slice_builder(FORWARD_ROW, SMILE_ROW, may_be_normal=False)
+_build_any = _slice_builder(FORWARD_ROW, FX_ROW, may_be_normal=True)
 
 
 def _accumulate(
-    formula: int, state: Array, start: int, stop: int, starts: Any, columns: Any, weights: Array, subject: Any,
-    is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array, local: bool, slices: Any, terms: Array,
-    quantity: Array, groups: Any, out: Array, scratch: Array,
+    formula: int, space: Array, read_rows: Any, read_weights: Array, state: Array, start: int, starts: Any,
+    columns: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array,
+    local: bool, slices: Any, terms: Array, quantity: Array, groups: Any, out: Array,
 ) -> None:  # fmt: skip
-    """Add each trade's value in scenarios `start` to `stop` to its group's row of `out`. Trades come sorted by slice.
+    """Add each trade's value in the scenarios from `start` to its group's row of `out`. Trades come sorted by slice.
 
     `starts`, `columns` and `weights` are the grid's matrix. `anchor` is NaN where the smile follows the forward.
     """
-    work_address, width, state_row = np.intp(scratch.ctypes.data), out.shape[1], 8 * state.shape[1]
-    work = _floats_at(work_address)
+    work, width, state_row = np.intp(space.ctypes.data), out.shape[1], 8 * state.shape[1]
+    cells, zeros = floats_at(work), work + ROW_BYTES * ZERO_ROW
     for first in range(0, width, BLOCK):
         count, built, built_subject = min(BLOCK, width - first), -1, -1
-        unpadded, state_address = min(BLOCK, stop - start - first), np.intp(state.ctypes.data) + 8 * (start + first)
+        scenarios = np.intp(state.ctypes.data) + 8 * (start + first)
         for trade in range(len(slices)):
             at = slices[trade]
             if at != built:
-                new_subject, smiling = subject[at] != built_subject, has_smile[at]
+                new_subject, is_plain, place = subject[at] != built_subject, not (has_smile[at] or is_normal[at]), 0
                 built, built_subject = at, subject[at]
-                for number in range(LOG_SPOT if new_subject else CARRY, QUANTITIES if smiling else SKEW):
-                    row = _floats_at(work_address + 8 * STRIDE * (LINEAR_ROW + number))
-                    begin, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
-                    if begin == end:
-                        for s in range(unpadded):
-                            row[s] = 0.0
-                    for entry in range(begin, end, 2):  # two at a time halves the stores
-                        other = min(entry + 1, end - 1)
-                        one_weight, two_weight = weights[entry], weights[other] * (other - entry)
-                        one = _floats_at(state_address + state_row * columns[entry])
-                        two = _floats_at(state_address + state_row * columns[other])
-                        if entry == begin:
-                            for s in range(unpadded):
-                                row[s] = one_weight * one[s] + two_weight * two[s]
-                        else:
-                            for s in range(unpadded):
-                                row[s] += one_weight * one[s] + two_weight * two[s]
-                centre, shift, normal = anchor[at], atm_shift[at], is_normal[at]
+                for number in range(LOG_SPOT if new_subject else CARRY, SKEW if is_plain else QUANTITIES):
+                    entry, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
+                    reads = 0 if number < CARRY else CARRY_READS if number == CARRY else 2
+                    if reads == 0 or end - entry > reads:  # what does not fit is summed first, and read as one row
+                        total = floats_at(work + ROW_BYTES * (SUMS_ROW + number))
+                        for s in range(count):
+                            total[s] = 0.0
+                        while entry < min(end, end - reads + 1):
+                            weight, row = weights[entry], floats_at(scenarios + state_row * columns[entry])
+                            for s in range(count):
+                                total[s] += weight * row[s]
+                            entry += 1
+                        if reads:
+                            read_rows[place], read_weights[place] = work + ROW_BYTES * (SUMS_ROW + number), 1.0
+                            place, reads = place + 1, reads - 1
+                    for term in range(entry, entry + reads):
+                        read_rows[place] = scenarios + state_row * columns[term] if term < end else zeros
+                        read_weights[place] = weights[term] if term < end else 0.0
+                        place += 1
                 if new_subject:
+                    normal = 1.0 if is_normal[at] else 0.0
                     for s in range(count):
-                        market = _slice_at(work, s, centre, shift, normal)
-                        work[s], work[s + STRIDE] = market.spot, market.log_spot
-                        log_fx = 0.0 if local else work[s + (LINEAR_ROW + LOG_FX) * STRIDE]
-                        work[s + FX_ROW * STRIDE] = exp_in_range(log_fx)
-                        for field in range(9, 13):
-                            work[s + field * STRIDE] = 0.0
-                for s in range(count):
-                    market = _slice_at(work, s, centre, shift, normal)
-                    work[s + 2 * STRIDE], work[s + 3 * STRIDE] = market.forward, market.log_forward
-                    work[s + 4 * STRIDE], work[s + 5 * STRIDE] = market.discount, market.log_discount
-                    work[s + 6 * STRIDE], work[s + 7 * STRIDE] = market.deviation, market.inverse_deviation
-                    work[s + 8 * STRIDE] = market.log_atm_strike
-                    if smiling:
-                        work[s + 9 * STRIDE], work[s + 10 * STRIDE] = market.skew, market.smile
-                        work[s + 11 * STRIDE], work[s + 12 * STRIDE] = market.wing_skew, market.wing_smile
-            terms_address = np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1]
-            out_address = np.intp(out.ctypes.data) + 8 * (groups[trade] * width + first)
-            _call(formula, work_address, terms_address, quantity[trade], out_address, count)
+                        log_fx = 0.0 if local else cells[s + (SUMS_ROW + LOG_FX) * STRIDE]
+                        cells[s + FX_ROW * STRIDE], cells[s + NORMAL_ROW * STRIDE] = exp_in_range(log_fx), normal
+                        for field in range(SMILE_ROW, FX_ROW):
+                            cells[s + field * STRIDE] = 0.0
+                    _build_spot(work, read_rows, read_weights, count, anchor[at], atm_shift[at])
+                if is_plain:
+                    _build_plain(work, read_rows, read_weights, count, anchor[at], atm_shift[at])
+                else:
+                    _build_any(work, read_rows, read_weights, count, anchor[at], atm_shift[at])
+            its_terms = floats_at(np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1])
+            its_sums = floats_at(np.intp(out.ctypes.data) + 8 * (groups[trade] * width + first))
+            call_at(formula, (cells, its_terms, quantity[trade], its_sums, count))

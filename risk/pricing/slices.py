@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from risk.pricing.compiling import inlined
 from risk.pricing.maths import Number, exp_in_range, maximum, sqrt, where
 
-SMALLEST_DEVIATION = 1e-50
+SMALLEST_DEVIATION = 2.0**-166  # about 1e-50; the root of its square is exact
 SMILE_WIDTH = 3.0  # in squared standard deviations: how soon the smile's wings level off
 
 
@@ -25,7 +25,7 @@ class Slice(NamedTuple):
     log_discount: Number
     deviation: Number  # ATM vol x sqrt(years); zero on the expiry day
     inverse_deviation: Number  # 1 / deviation, huge but finite on the expiry day
-    log_atm_strike: Number
+    log_atm_strike: Number  # only where a smile is quoted
     skew: Number  # this and the next three are the smile's coefficients; all zero where none is quoted
     smile: Number
     wing_skew: Number
@@ -77,8 +77,8 @@ LOG_SPOT, LOG_FX, CARRY, LOG_DISCOUNT, VARIANCE, SKEW = range(6)
 def make_slice(given: Linear, log_anchor: Number, atm_shift: Number, is_normal: Any) -> Slice:
     """`log_anchor` is the forward on which the smile is centred: the scenario's, or today's under sticky strike."""
     log_forward = given.log_spot + given.carry
-    variance = maximum(given.variance, SMALLEST_DEVIATION * SMALLEST_DEVIATION)
-    inverse = 1.0 / sqrt(variance)
+    root = sqrt(maximum(given.variance, SMALLEST_DEVIATION * SMALLEST_DEVIATION))
+    inverse = 1.0 / root
     per_variance = inverse * inverse
     return Slice(
         where(is_normal, given.log_spot, exp_in_range(given.log_spot)),
@@ -87,7 +87,7 @@ def make_slice(given: Linear, log_anchor: Number, atm_shift: Number, is_normal: 
         log_forward,
         exp_in_range(given.log_discount),
         given.log_discount,
-        where(given.variance <= 0.0, 0.0, variance * inverse),
+        root - SMALLEST_DEVIATION,
         inverse,
         log_anchor + atm_shift * given.variance,
         given.skew * per_variance,

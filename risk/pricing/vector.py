@@ -1,6 +1,8 @@
 """Branch-free exp, log and normal tail for kernels. A loop that calls the C library's versions does not vectorise.
 
-The coefficients are our own near-minimax fits; tests hold them against mpmath, far tails included.
+The coefficients are our own near-minimax fits; tests hold them against mpmath, far tails included. Those of exp and the
+tail are adapted (Knuth, The Art of Computer Programming, 4.6.4): that trades multiplications for additions, which
+processors do on units of their own.
 """
 
 from typing import Any
@@ -33,24 +35,27 @@ def _bits_of(_context: Any, _number: Any) -> Any:
 
 
 @inlined
+def _exp(x: float, is_exact: bool) -> float:
+    """As 2^k exp(r) with |r| <= ln(2) / 2. The polynomial has degree 11 and gives 2^25 exp(r), to start with a one."""
+    rounded = x * LOG2_E + (ROUNDER - 25)
+    k = rounded - (ROUNDER - 25)
+    r = x - k * LN2_HIGH - k * LN2_LOW if is_exact else x - k * (LN2_HIGH + LN2_LOW)
+    y = r * (r + 9.75)
+    series = ((r - 19.96527670927082) * r + 244.95005779194696) * r - 1497.5516561271447
+    series = (series * (y + 81.50928594490598) + 109234.7351413243) * (y + 30.18894440980159) + 830207.3750654081
+    series = ((series * (y + 34.56638953870585) + 1467957.1124684447) * r + 2.0**25) * r + 2.0**25
+    return _float_from(_bits_of(series) + (_bits_of(rounded) << 52))
+
+
+@inlined
 def exp_in_range(x: float) -> float:
-    """exp(x) for -708 <= x <= 709, as 2^k exp(r) with |r| <= ln(2) / 2."""
-    rounded = x * LOG2_E + ROUNDER
-    k = rounded - ROUNDER
-    r = x - k * LN2_HIGH - k * LN2_LOW
-    s = r * r  # even and odd terms apart: two short chains of dependent operations run faster than one long one
-    even = (
-        ((2.7620085455018414e-07 * s + 2.4801521302241082e-05) * s + 0.001388888891720967) * s + 0.041666666666624136
-    ) * s + 0.5000000000000001
-    odd = (
-        ((2.510038319586702e-08 * s + 2.7557268464831627e-06) * s + 0.00019841269863050506) * s + 0.008333333333330063
-    ) * s + 0.16666666666666669
-    return (1.0 + (r + s * (even + r * odd))) * _float_from((_bits_of(rounded) + 1023) << 52)
+    """exp(x) for -708 <= x <= 709, with no more error than half a unit in the last place of x would make."""
+    return _exp(x, False)
 
 
 @inlined
 def exp(x: float) -> float:
-    value = exp_in_range(x)
+    value = _exp(x, True)
     value = np.inf if x > 709.0 else value
     return 0.0 if x < -708.0 else value
 
@@ -73,13 +78,14 @@ def log(x: float) -> float:
 
 @inlined
 def tail_fraction(x: float) -> tuple[float, float]:
-    """Numerator and denominator of N(-x) exp(x^2 / 2), to 3e-15 relative on [0, 39]."""
-    top = ((8.08846397341641e-06 * x + 0.00018521227565107982) * x + 0.00206854253448965) * x + 0.014468803999395648
-    top = ((top * x + 0.06878170805648334) * x + 0.22703803532965824) * x + 0.5097131440970921
-    top = (top * x + 0.7188212070834875) * x + 0.5
-    bottom = ((2.027477249328609e-05 * x + 0.0004642583271038892) * x + 0.005205341964745494) * x + 0.03673217210559731
-    bottom = ((bottom * x + 0.1775546734986913) * x + 0.604439775036449) * x + 1.4398969932998327
-    bottom = ((bottom * x + 2.303118746771168) * x + 2.235526974970147) * x + 1.0
+    """Numerator and denominator of N(-x) exp(x^2 / 2), to 3e-15 relative on [0, 39]; degrees 8 and 9."""
+    y = x * (x + 2.75)
+    top = (0.3989422804174435 * x + 5.843836122433897) * x + 27.66255990646579
+    top = (top * (y + 6.234925807247024) - 257.7034435860756) * (y + 11.862024294150318) + 3994.844076262049
+    top = top * (y + 24.766961466484588) - 49239.71990256116
+    bottom = (x + 11.8983248644406) * (y + 55.56934488600649) - 432.9590177432969
+    bottom = (bottom * (y + 14.783460915135127) - 730.9894983884375) * (y + 7.019825958064648) - 2026.6723163543295
+    bottom = bottom * (y + 3.1106405905984293) - 2084.9730608209334
     return top, bottom
 
 

@@ -156,9 +156,9 @@ class ShiftedMarket(Market):
 
     nodes: Sequence[Market] = ()
 
-    def state(self, scenarios: ScenarioSet, names: Sequence[str]) -> Array:
+    def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
         states = [node.state(scenarios, names) for node in self.nodes]
-        return np.vstack([*states * (3 // len(states)), np.ones(len(scenarios))])
+        return np.concatenate([*states * (3 // len(states)), np.ones((1, len(scenarios)))], out=out)
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 A day's forecaster is given that day's levels and the moves up to it, and nothing else.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -23,16 +23,19 @@ from risk.scenario_set import ScenarioSet
 from risk.valuation import SCENARIOS_A_ROUND, revalue
 from scenarios.past import at_levels, history_until, past_levels
 from scenarios.var.generators import with_shocks
+from scenarios.var.measures import Measure
 from scenarios.var.methods import MOST_NUMBERS, Forecaster, Plan, daily_moves
 from scenarios.var.parametric import Quadratic
-from scenarios.var.settings import VarSettings
+from scenarios.var.settings import PARAMETRIC, VarSettings
+
+FITTED_EACH_DAY = (*PARAMETRIC, "evt")
 
 
-class Forecast(NamedTuple):
-    """What one day gives. `figures` is methods x (VaR at each level, ES, its VaR, modelled next P&L) x books."""
+class Forecasts(NamedTuple):
+    """What a run of days gives."""
 
-    value: Array
-    figures: Array
+    values: Array  # books x days
+    figures: Array  # methods x (VaR at each level, ES, its VaR, modelled next P&L) x books x days
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ class Replay:
         return cls(book, history.today, settings, days[: count + 1], levels[: count + 1], daily)
 
     def table(self, refit_days: int) -> pd.DataFrame:
-        count, fits, forecasts = len(self.days) - 1, list[dict[str, Any]](), list[Forecast]()
+        count, fits, forecasts = len(self.days) - 1, list[dict[str, Any]](), list[Forecasts]()
         with progress.task("Fitting the models", -(-count // refit_days)) as advance:
             for day in range(0, count, refit_days):
                 fits.append({key: fits[0][key] for key in ("draws",) if fits and key in fits[0]})
@@ -72,12 +75,12 @@ class Replay:
         with progress.task(f"Backtesting {count:,} days", len(tasks)) as advance:
             spread: Any = map if cluster.takes(self.daily) else threads.in_order  # threads do not see the cluster
             for some in spread(self._forecasts, tasks):
-                forecasts += some
+                forecasts.append(some)
                 advance()
-        values = np.array([*(forecast.value for forecast in forecasts), self._value(self.levels[-1])])
+        values = np.vstack([*(some.values.T for some in forecasts), self._value(self.levels[-1])])
         pnl = self._values_next_day(values[1:]) - values[:-1]
         pnl[np.abs(pnl) <= 1e-14 * np.abs(values[1:])] = 0.0  # rounding is no exception for a book without risk
-        return self._rows(np.array([forecast.figures for forecast in forecasts]), pnl)
+        return self._rows(np.concatenate([some.figures for some in forecasts], axis=3), pnl)
 
     @contextmanager
     def _naming(self, day: int) -> Iterator[None]:
@@ -109,63 +112,69 @@ class Replay:
     def _next_move(self, day: int) -> Array:
         return self.daily.shocks[:, day - (len(self.days) - 1)]
 
-    def _forecasts(self, fits: dict[int, dict[str, Any]]) -> list[Forecast]:
-        plans = {day: self._forecaster(day, fitted).plans() for day, fitted in fits.items()}
-        # One revaluation serves all methods. The next move rides along, but only for the P&L attribution test.
-        shocks = {
-            day: np.column_stack([*(one.shocks for one in _distinct(its)), self._next_move(day), 0 * self.levels[day]])
-            for day, its in plans.items()
-        }
-        together, forecasts = self._revalued_together(shocks), []
-        for day in fits:
-            with self._naming(day):
-                values = together[day] if together else self._revalued(day, plans[day], shocks[day])
-                forecasts.append(self._measured(plans[day], values.T, self._next_move(day)))
-        return forecasts
+    def _forecasts(self, fits: dict[int, dict[str, Any]]) -> Forecasts:
+        days, plans = list(fits), [self._forecaster(day, fitted).plans() for day, fitted in fits.items()]
+        values = self._revalued_together(days, plans)
+        if values is None:
+            values = np.stack([self._revalued(day, its) for day, its in zip(days, plans, strict=True)], axis=1)
+        ends = np.cumsum([len(one) for one in _distinct(plans[0])])
+        *parts, modelled = np.split(values[:, :, :-1] - values[:, :, -1:], ends, axis=2)
+        pnls = {id(one.shocks): part for one, part in zip(_distinct(plans[0]), parts, strict=True)}
+        figures = [
+            self._measured(days, by_day, pnls[id(by_day[0].scenarios.shocks)], modelled[:, :, 0])
+            for by_day in zip(*plans, strict=True)
+        ]
+        return Forecasts(values[:, :, -1].copy(), np.array(figures))
 
-    def _revalued(self, day: int, plans: list[Plan], shocks: Array) -> Array:
+    def _shocks(self, day: int, plans: list[Plan]) -> list[Array]:
+        """One revaluation serves all methods. The next move rides along, but only for the P&L attribution test."""
+        next_move = self._next_move(day)[:, None]
+        return [*(one.shocks for one in _distinct(plans)), next_move, np.zeros_like(next_move)]
+
+    def _revalued(self, day: int, plans: list[Plan]) -> Array:
         labels = np.concatenate([*(one.labels.to_numpy(object) for one in _distinct(plans)), ["next day", "unchanged"]])
-        scenarios = replace(self.daily, shocks=shocks, labels=pd.Index(labels, object))
-        return revalue(self.book, at_levels(self.today, self.book.factors, self.levels[day]), scenarios)
+        scenarios = replace(self.daily, shocks=np.hstack(self._shocks(day, plans)), labels=pd.Index(labels, object))
+        with self._naming(day):
+            return revalue(self.book, at_levels(self.today, self.book.factors, self.levels[day]), scenarios)
 
-    def _revalued_together(self, shocks: dict[int, Array]) -> dict[int, Array] | None:
-        """Several days in one call, as shocks from a market of ones and zeros.
+    def _revalued_together(self, days: list[int], plans: list[list[Plan]]) -> Array | None:
+        """Books x days x scenarios in one call, as shocks from a market of ones and zeros.
 
         A smile is tied to its own day's forwards and rates, so it needs a call a day. So does naming a failure.
         """
         if self.book.grid.has_smile.any():
             return None
         is_log = np.array(self.daily.kinds, dtype=str) == "log"
-        offsets = np.log(self.levels[list(shocks)], out=self.levels[list(shocks)], where=is_log)
-        moved = np.hstack([own + offset[:, None] for own, offset in zip(shocks.values(), offsets, strict=True)])
+        shocks = np.hstack([part for day, its in zip(days, plans, strict=True) for part in self._shocks(day, its)])
+        by_day = shocks.reshape(len(shocks), len(days), shocks.shape[1] // len(days))
+        by_day += np.log(self.levels[days], out=self.levels[days], where=is_log).T[:, :, None]
+        moved = with_shocks(self.daily, shocks)
         try:
-            values = revalue(
-                self.book, at_levels(self.today, self.book.factors, 1.0 * is_log), with_shocks(self.daily, moved)
-            )
+            values = revalue(self.book, at_levels(self.today, self.book.factors, 1.0 * is_log), moved)
         except InputError:
             return None
-        return dict(zip(shocks, np.hsplit(values, len(shocks)), strict=True))
+        return values.reshape(len(values), len(days), -1)
 
-    def _measured(self, plans: list[Plan], values: Array, next_move: Array) -> Forecast:
-        settings, sets, figures = self.settings, _distinct(plans), []
-        *parts, modelled = np.split(values[:-1] - values[-1], np.cumsum([len(one) for one in sets]))
-        pnls = {id(one.shocks): part for one, part in zip(sets, parts, strict=True)}
-        for plan in plans:
-            distribution = plan.read(pnls[id(plan.scenarios.shocks)], self.book.tree.nodes)
-            figures.append(
-                [
-                    *(distribution.value("var", confidence) for confidence in settings.confidence),
-                    distribution.value("es", settings.es_confidence[0]),
-                    distribution.value("var", settings.es_confidence[0]),
-                    distribution.at(next_move) if isinstance(distribution, Quadratic) else modelled[0],
-                ]
-            )
-        return Forecast(values[-1].copy(), np.array(figures))
+    def _measured(self, days: list[int], plans: Sequence[Plan], pnl: Array, modelled: Array) -> Array:
+        """One method's figures x books x days, from its plan on each day."""
+        settings, nodes = self.settings, self.book.tree.nodes
+        levels: list[tuple[Measure, float]] = [("var", confidence) for confidence in settings.confidence]
+        levels += [("es", settings.es_confidence[0]), ("var", settings.es_confidence[0])]
+        if plans[0].method not in FITTED_EACH_DAY:  # so each book on each day is just one more column
+            distribution = plans[0].read(pnl.reshape(-1, pnl.shape[2]).T, ())
+            return np.array([*(distribution.value(*level).reshape(modelled.shape) for level in levels), modelled])
+        figures = np.empty((len(levels) + 1, *modelled.shape))
+        for at, (day, plan) in enumerate(zip(days, plans, strict=True)):
+            with self._naming(day):
+                its = plan.read(pnl[:, at].T, nodes)
+                figures[:-1, :, at] = [its.value(*level) for level in levels]
+                figures[-1, :, at] = its.at(self._next_move(day)) if isinstance(its, Quadratic) else modelled[:, at]
+        return figures
 
     def _rows(self, figures: Array, pnl: Array) -> pd.DataFrame:
         nodes, dates, parts = self.book.tree.nodes, self.days[1:], []
         keys = {"book": np.repeat(nodes, len(dates)), "date": np.tile(dates, len(nodes))}
-        for method, its_own in zip(self.settings.methods, figures.transpose(1, 2, 3, 0), strict=True):
+        for method, its_own in zip(self.settings.methods, figures, strict=True):
             *var, es, threshold, modelled = its_own.reshape(len(its_own), -1)
             for confidence, level in zip(self.settings.confidence, var, strict=True):
                 measured = {"var": level, "pnl": pnl.T.ravel(), "confidence": confidence, "es": es}

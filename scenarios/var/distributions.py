@@ -56,7 +56,7 @@ class ParetoTail:
 
     def __init__(self, sample: Sample, books: list[str]) -> None:
         self.sample, self.fits = sample, dict[int, likelihood.Tail]()
-        for column, ranked in enumerate(-sample.losses.sorted.T):
+        for column, ranked in enumerate(-sample.losses.worst(sample.losses.count).T):
             threshold = ranked[round(len(ranked) * sample.settings.evt.share)]
             peaks = ranked[ranked > threshold + 1e-9 * np.abs(ranked).max()]
             if len(np.unique(peaks)) < 5:  # a riskless or all-or-nothing book has no tail to fit

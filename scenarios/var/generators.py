@@ -16,6 +16,7 @@ from risk.scenario_set import ScenarioSet
 from scenarios.var.measures import expected_shortfall, value_at_risk
 from scenarios.var.settings import Covariance, MonteCarlo, VarSettings
 
+PATHS_A_TASK = 16_384
 RESHAPED = 0.05  # a smile quote's move against its ATM vol, as a share of that vol, past which the fit is tried first
 
 
@@ -55,8 +56,9 @@ def covariance_root(daily: Array, settings: Covariance) -> tuple[Array, float]:
         weighted, independent = (daily - daily.mean(axis=1, keepdims=True)) / math.sqrt(count - 1), count - 1.0
     vols = np.linalg.norm(weighted, axis=1, keepdims=True)
     standardised = np.divide(weighted, vols, out=np.zeros_like(weighted), where=vols > 0)
-    variances, directions = np.linalg.eigh(standardised @ standardised.T)
-    return vols * ((directions * np.sqrt(np.where(variances > 1e-12, variances, 0.0))) @ directions.T), independent
+    with threads.without_blas_threads():
+        variances, directions = np.linalg.eigh(standardised @ standardised.T)
+        return vols * ((directions * np.sqrt(np.where(variances > 1e-12, variances, 0.0))) @ directions.T), independent
 
 
 def draws(factors: Sequence[str], settings: MonteCarlo) -> Array:
@@ -74,6 +76,13 @@ def draws(factors: Sequence[str], settings: MonteCarlo) -> Array:
         freedom = settings.degrees_of_freedom
         unit *= np.sqrt((freedom - 2) / np.random.default_rng(settings.seed).chisquare(freedom, settings.paths))
     return unit
+
+
+def correlated(root: Array, unit: Array) -> Array:
+    shocks = np.empty_like(unit)
+    with threads.without_blas_threads():
+        threads.in_runs(lambda run: np.matmul(root, unit[:, run], out=shocks[:, run]), unit.shape[1], PATHS_A_TASK)
+    return shocks
 
 
 def with_possible_smiles(market: Market, made_up: ScenarioSet) -> tuple[ScenarioSet, int]:

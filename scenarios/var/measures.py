@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from risk import threads
 from risk.pricing.jets import Array
 from risk.problems import InputError
 
@@ -32,6 +33,8 @@ SHORTFALL_RULES: dict[ShortfallRule, tuple[str, Callable[[Any], Any]]] = {
     "floor": ("floor(n p)", np.floor),
     "ceiling": ("ceil(n p)", np.ceil),
 }
+NUMBERS_A_TASK = 150_000
+TAIL_PARTS = 16  # sorting one part in so many serves most figures and their intervals
 COVERAGE = 0.95
 NORMAL_WIDTH = 1.959963984540054  # standard errors either side, at that coverage
 
@@ -63,7 +66,7 @@ class Tail(NamedTuple):
 
 
 class Losses:
-    """P&L vectors (scenarios x books), sorted once. With `weights`, n p is the number of scenarios that weigh p.
+    """P&L vectors (scenarios x books). With `weights`, n p is the number of scenarios that weigh p.
 
     `overlap` is the number of days in each of a series of overlapping moves; it only widens the intervals.
     """
@@ -73,7 +76,20 @@ class Losses:
             raise InputError("a P&L is missing or not finite; VaR needs one for every scenario")
         self.pnl, self.count, self.overlap = pnl, len(pnl), overlap
         self.weights = None if weights is None else np.asarray(weights) / np.sum(weights)
-        self.sorted = np.sort(pnl.T).T
+        self._worst = pnl[:0]
+
+    def worst(self, depth: int) -> Array:
+        """Each book's lowest P&Ls, in order. Only the tail is sorted."""
+        if depth > len(self._worst):
+            kept = min(max(depth, self.count // TAIL_PARTS), self.count)
+            worst = np.empty((self.pnl.shape[1], kept))
+
+            def fill(books: slice) -> None:
+                worst[books] = np.sort(np.partition(self.pnl.T[books], kept - 1)[:, :kept])
+
+            threads.in_runs(fill, len(worst), NUMBERS_A_TASK // self.count + 1)
+            self._worst = worst.T
+        return self._worst[:depth]
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -81,7 +97,8 @@ class Losses:
         return np.argsort(self.pnl.T, kind="stable").T
 
     def mean_over(self, tail: Tail) -> Array:
-        return 0.0 - (tail.weights * self.sorted[tail.places, np.arange(self.pnl.shape[1])]).sum(axis=0)
+        worst = self.worst(tail.places.max(initial=0) + 1)
+        return 0.0 - (tail.weights * worst[tail.places, np.arange(self.pnl.shape[1])]).sum(axis=0)
 
     @cached_property
     def _sorted_weights(self) -> Array:
@@ -135,7 +152,7 @@ class Losses:
         """ES's large-sample standard error: that of the mean loss in excess of VaR, over p."""
         tail = self.var_tail(confidence)
         depth = tail.places.max(initial=0) + 1
-        excess = np.maximum(-self.sorted[:depth] - self.mean_over(tail), 0.0)
+        excess = np.maximum(-self.worst(depth) - self.mean_over(tail), 0.0)
         mean, square = ((excess**power * self._sorted_weights[:depth]).sum(axis=0) for power in (1, 2))
         return np.sqrt(np.maximum(square - mean**2, 0.0) / self.independent(confidence)) / (1 - confidence)
 

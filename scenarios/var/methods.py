@@ -126,7 +126,8 @@ class Forecaster:
             return self._stressed(horizon)
         if method == "monte_carlo":
             unit = _once(self.fitted, "draws", lambda: generators.draws(self.daily.factors, settings.monte_carlo))
-            return generators.with_shocks(self.daily, self._covariance[0] * math.sqrt(horizon) @ unit, horizon)
+            shocks = generators.correlated(self._covariance[0] * math.sqrt(horizon), unit)
+            return generators.with_shocks(self.daily, shocks, horizon)
         window = self.daily.take(slice(-(settings.window + horizon - 1), None))
         if method in ("filtered_ewma", "filtered_garch"):
             recursion = Recursion.ewma(settings.filtered.decay)

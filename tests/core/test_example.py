@@ -63,6 +63,6 @@ def test_a_change_to_a_callee_in_another_file_reaches_the_compiled_kernel(tmp_pa
 
     assert price() == pytest.approx(1 - np.exp(-0.5))
     source = tmp_path / "risk" / "pricing" / "vector.py"
-    source.write_text(source.read_text().replace("return (1.0 + (r", "return (1.1 + (r"))
+    source.write_text(source.read_text().replace("(r + 9.75)", "(r + 9.0)"))
     assert price() != pytest.approx(1 - np.exp(-0.5))
     assert not list((tmp_path / "risk").rglob("*.nb?"))

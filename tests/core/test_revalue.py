@@ -8,9 +8,10 @@ import pytest
 import risk
 from benchmarks.support import loaded
 from risk import threads
+from risk.pricing import engine
 from risk.pricing.models import Formula
 from risk.valuation import todays_slices
-from tests.core.support import history_of, quotes, trades, valued
+from tests.core.support import SLOPED, history_of, quotes, trades, valued
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,16 @@ def test_the_compiled_kernel_agrees_with_its_formulas_run_as_python(large):
             expected[leg.trades] += leg.model.value(slices, leg.model.terms(**leg.terms))
     found = risk.revalue(book, market, by="trade", local=True)[:, 0] / book.quantity
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
+
+
+def test_a_carry_with_more_pillars_than_the_kernel_reads_at_once_is_summed_whole():
+    short_end = {f"IR.{code}.{tenor}": rate for code in ("USD", "EUR") for tenor, rate in (("ON", 0.09), ("1W", 0.05))}
+    history = history_of(SLOPED | short_end)
+    book = risk.load_book(trades({"product": "forward"}), history)
+    assert np.diff(book.grid.matrix().indptr).max() > engine.CARRY_READS
+    today = todays_slices(book, history.today)[1]
+    expected = 1e6 * today.discount * (today.forward - 1.2)
+    assert risk.revalue(book, history.today)[0] == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_scenario_is_the_book_valued_on_that_market():

@@ -16,6 +16,8 @@ def exact_scaled_tail(x):
 
 CASES = {
     "exp": (maths.exp, mpmath.exp, np.r_[GRID, 700 * GRID], 5e-16),
+    "exp_in_range": (maths.exp_in_range, mpmath.exp, 6 * GRID, 5e-16),
+    "exp_in_range_far": (maths.exp_in_range, mpmath.exp, 700 * GRID, 700 * 2.0**-53),
     "log": (maths.log, mpmath.log, np.exp(np.r_[GRID / 100, GRID, 700 * GRID]), 6e-16),
     "scaled_tail": (maths.scaled_tail, exact_scaled_tail, np.abs(np.r_[0, 3 * GRID, 39 * GRID]), 5e-15),
     "scaled_tail_far": (maths.scaled_tail, exact_scaled_tail, 39 * np.exp(12 * np.abs(GRID)), 5e-15),
