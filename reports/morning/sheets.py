@@ -23,7 +23,7 @@ ROWS_AT_ONCE = 50_000
 DATE, DAY_ZERO = "yyyy-mm-dd", np.datetime64("1899-12-30")
 # Excel writes these characters as _xHHHH_, and so must the underscore of a text that looks like that already.
 UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
-NEEDS_CARE = "[&<>\\x00-\\x1f\ufffe\uffff]|_x|^\\s|\\s$"
+MAY_NEED_ESCAPING = re.compile(rb"[&<>\0-\x1f]|\xef\xbf|_x")  # in UTF-8
 
 
 class _Column(NamedTuple):
@@ -118,11 +118,12 @@ def _numbers(numbers: np.ndarray, kind: str = "") -> pa.Array:
 
 
 def _texts(texts: pa.Array) -> pa.Array:
-    lengths, start = pc.binary_length(texts), ' t="inlineStr"><is><t>'
-    if (pc.max(lengths).as_py() or 0) > CELL_CHARACTERS or pc.any(pc.match_substring_regex(texts, NEEDS_CARE)).as_py():
+    lengths, start = pc.binary_length(texts).fill_null(0).to_numpy(), ' t="inlineStr"><is><t>'
+    if lengths.max(initial=0) > CELL_CHARACTERS or MAY_NEED_ESCAPING.search(text_bytes(texts).data):
         texts = pa.array([words and _escaped(words) for words in texts.to_pylist()], TEXT)
+    if not texts.equals(pc.utf8_trim_whitespace(texts)):
         start = start.replace("<t>", '<t xml:space="preserve">')
-    return _joined(start, pc.if_else(lengths.cast(pa.bool_()), texts, pa.scalar(None, TEXT)), "</t></is></c>")
+    return _joined(start, pc.if_else(lengths > 0, texts, pa.scalar(None, TEXT)), "</t></is></c>")
 
 
 def _escaped(words: str) -> str:

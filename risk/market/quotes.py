@@ -144,6 +144,7 @@ def _read_source(
         raise InputError(Problem(f"none of {', '.join(list(series.frame)[:8])} is a risk factor; {remedy}", shown))
     if others := [name for name in series.frame if name not in known]:
         quotes.warnings.append(f"{shown}: not risk factors, so left out: {', '.join(others)}")
+    by_column = dict(zip(series.frame, series.frame.to_numpy().T, strict=True))
     # The order of factors decides the order of sums, and that of a mapping's keys must not change a last digit.
     for column in sorted(known, key=_natural_order) if source.columns else known:
         try:
@@ -157,7 +158,7 @@ def _read_source(
         if unknown := [code for code in codes if code not in quotes.conventions.currencies]:
             quotes.warnings.append(f"{shown}: {name} is left out, as {quotes.conventions.unknown_currency(unknown[0])}")
             continue
-        levels = series.frame[column].to_numpy()
+        levels = by_column[column]
         if quotes.conventions.in_percent(name):
             if source.unit is None:
                 message = "holds rates or vols; add `unit: percent` or `unit: decimal` to its entry under `market`"

@@ -38,7 +38,7 @@ def read_times(
 
     With `periods`, a month or a year stands for its first day.
     """
-    if (times := cast_whole(column.texts, column.empty, pa.timestamp("s"), nothing=_NOT_A_TIME)) is not None:
+    if (times := cast_whole(column.texts, column.empty, pa.timestamp("s"))) is not None:
         return _in_range(Reading.of(times if clock else times.astype("M8[D]").astype("M8[s]")))
     codes, texts = column.distinct
     parts = pc.extract_regex(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), _CLOCK).flatten()

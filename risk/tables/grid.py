@@ -38,16 +38,15 @@ def is_missing(texts: pa.Array) -> np.ndarray:
     return missing
 
 
-def cast_whole(texts: pa.Array, blank: np.ndarray, kind: pa.DataType, *, nothing: Any) -> np.ndarray | None:
+def cast_whole(texts: pa.Array, blank: np.ndarray, kind: pa.DataType) -> np.ndarray | None:
     """None unless Arrow reads every cell that is not blank. It is slow to fail, so the top is tried first."""
-    values = np.full(len(texts), nothing)
-    filled = texts.filter(~blank) if blank.any() else texts
+    is_given = np.packbits(np.append(np.zeros(texts.offset, bool), ~blank), bitorder="little")
+    given = pa.Array.from_buffers(TEXT, len(texts), [pa.py_buffer(is_given), *texts.buffers()[1:]], -1, texts.offset)
     try:
-        filled[:100].cast(kind)
-        values[~blank] = filled.cast(kind).to_numpy()
+        given[:100].cast(kind)
+        return given.cast(kind).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
-    return values
 
 
 def text_bytes(texts: pa.Array) -> np.ndarray:
@@ -157,6 +156,10 @@ class Column:
         """The code of each cell, and the distinct texts in order of first appearance."""
         encoded = self.texts.dictionary_encode()
         return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        return self.empty if self.is_numeric else is_missing(self.texts)
 
     @cached_property
     def empty(self) -> np.ndarray:

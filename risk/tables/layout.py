@@ -48,10 +48,10 @@ class Layout:
 @lru_cache(maxsize=4096)
 def cell_kind(text: str) -> str:
     """What a cell looks like: "blank", "date", "number" or "text"."""
-    if text.lower() in MISSING_MARKS or text.startswith("#N/A"):
-        return "blank"
     if text.lstrip("-").replace(".", "", 1).isdecimal():  # the usual case, without a pattern
         return "number"
+    if text.lower() in MISSING_MARKS or text.startswith("#N/A"):
+        return "blank"
     if len(text) > 60:
         return "text"
     return "date" if _DATE.fullmatch(text) else "number" if _NUMBER.fullmatch(text) else "text"
@@ -164,8 +164,8 @@ def _header_by_shape(top: Sequence[Record]) -> list[int] | None:
         return filled * 2 > width or (filled == 1 and width == 2 and not top[row][0])
 
     def has_values(row: int) -> bool:
-        seen = Counter(kinds[row][index] for index in valued)
-        return seen["date"] + seen["number"] >= max(seen["text"], 1)
+        seen = [kinds[row][index] for index in valued]
+        return seen.count("date") + seen.count("number") >= max(seen.count("text"), 1)
 
     def is_data(row: int) -> bool:
         return has_values(row) and (not dated or kinds[row][dated[0]] == "date")

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What is left of a name without case, spaces and punctuation. A percent sign stays: it changes the meaning."""
     return re.sub(r"[^\w%]|_", "", unicodedata.normalize("NFKC", name).casefold())

@@ -39,7 +39,7 @@ def read_numbers(
         if unit == "percent":
             reading.values[percent] = pc.utf8_rtrim(column.texts.filter(percent), "%").cast(pa.float64())
         reading.fail(percent & (unit is None), _NO_PERCENT)
-    elif (values := _plain(column.texts, decimal, separator, marks_elsewhere)) is not None:
+    elif (values := _plain(column, decimal, separator, marks_elsewhere)) is not None:
         reading = Reading.of(values)
     else:
         codes, texts = column.distinct
@@ -54,15 +54,15 @@ def marks_shown(texts: pa.Array) -> set[str]:
 
 
 def _plain(
-    texts: pa.Array, decimal: str | None, separator: str | None, marks_elsewhere: Callable[[], set[str]]
+    column: Column, decimal: str | None, separator: str | None, marks_elsewhere: Callable[[], set[str]]
 ) -> np.ndarray | None:
     """The quick way, for a column such as a program writes; None if it takes more than that."""
-    missing, mark = is_missing(texts), "."
-    if (values := cast_whole(texts, missing, pa.float64(), nothing=np.nan) if decimal != "," else None) is None:
+    texts, missing, mark = column.texts, column.missing, "."
+    if (values := cast_whole(texts, missing, pa.float64()) if decimal != "," else None) is None:
         content, mark = text_bytes(texts.filter(~missing)), ","
         if decimal == "." or content.max(initial=0) > ord("9") or (content == ord(".")).any():
             return None
-        values = cast_whole(pc.replace_substring(texts, ",", "."), missing, pa.float64(), nothing=np.nan)
+        values = cast_whole(pc.replace_substring(texts, ",", "."), missing, pa.float64())
     if values is None or (np.isnan(values) != missing).any():
         return None
     if decimal:

@@ -52,7 +52,7 @@ class TimeSeries:
 
 @dataclass(frozen=True)
 class _Quotes:
-    """One series as it stands in the file: the table's column, and the positions of its rows."""
+    """One series as it stands in the file: the table's column, and the positions of its rows or a mask."""
 
     name: str
     column: str
@@ -88,7 +88,7 @@ def read_series(
     names = {name: place for place, name in enumerate(dict.fromkeys(quotes.name for quotes in series))}
     check_size(table.name, len(index), len(names))
     values = np.full((len(index), len(names)), np.nan, order="F")
-    rows = np.zeros(values.shape, int, order="F")
+    rows = np.zeros(values.shape, np.int32, order="F")
     for quotes in series:
         part, place, date = table.take(quotes.positions), names[quotes.name], date_of[quotes.column]
         numbers, own_slots = _numbers(part, quotes.column, unit), slots[date][quotes.positions]
@@ -102,8 +102,7 @@ def read_series(
 
 def _numbers(part: Table, column: str, unit: Unit) -> np.ndarray:
     """In a time series, #N/A is how spreadsheets and data terminals mark a holiday."""
-    numbers = np.full(len(part), np.nan)
-    quoted = ~part.starts_with(column, "#N/A")
+    numbers, quoted = np.full(len(part), np.nan), ~part.starts_with(column, "#N/A")
     numbers[quoted] = part.take(quoted).numbers(column, unit=unit)
     return numbers
 
@@ -114,8 +113,8 @@ def _fill(
     """Put each number in its date's slot. The first for a date stands, and a different one after it is refused."""
     given = np.flatnonzero(~np.isnan(numbers))
     new = given[np.isnan(values[slots[given]])][::-1]
-    values[slots[new]], rows[slots[new]] = numbers[new], part.rows[new]
-    differs = np.zeros(len(part), bool)
+    places, differs = slots[new], np.zeros(len(part), bool)
+    values[places], rows[places] = numbers[new], part.rows[new]
     differs[given] = values[slots[given]] != numbers[given]
     part.refuse(
         differs,
@@ -159,7 +158,7 @@ def _find_series(
     table: Table, others: list[str], dates_repeat: bool, wanted: Mapping[str, str] | None
 ) -> list[_Quotes]:
     header = [table.headers[column] or [column] for column in others]
-    everywhere = np.arange(len(table))
+    everywhere = np.ones(len(table), bool)
     if wanted and any(matching_columns(header, theirs) for theirs in wanted):
         found = [_Quotes(column, column, everywhere) for column in others]
     elif long := _long_series(table, others, dates_repeat):
@@ -198,6 +197,8 @@ def _all_wide(table: Table, found: list[_Quotes]) -> list[_Quotes]:
 
 def _long_series(table: Table, others: list[str], dates_repeat: bool) -> list[_Quotes]:
     """The series of a file in long layout; none if it is not one."""
+    if not dates_repeat and not _named(table, _NAMES, others):
+        return []
     kinds = {column: table.kind(column) for column in others}
     numeric = [column for column in others if kinds[column] == "number"]
     texts = [column for column in others if kinds[column] == "text"]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from risk.problems import InputError, Problem
 from risk.tables.dates import orders_shown, read_times
-from risk.tables.grid import MISSING_MARKS, TEXT, Column, as_mask, is_missing
+from risk.tables.grid import MISSING_MARKS, TEXT, Column, as_mask
 from risk.tables.headers import column_names
 from risk.tables.layout import Layout, cell_kind, data_rows, find_layout, ragged_rows
 from risk.tables.names import name_key, quoted, suggestion
@@ -131,7 +131,7 @@ class Table:
     def blank(self, column: str) -> np.ndarray:
         """Empty, or a mark for a missing value such as N/A or a dash. Where NA may be a name, test `text` instead."""
         cells = self._column(column)
-        return self._own(cells.empty.copy() if cells.is_numeric else is_missing(cells.texts))
+        return self._own(cells.missing).copy()
 
     def starts_with(self, column: str, prefix: str) -> np.ndarray:
         cells = self._column(column)

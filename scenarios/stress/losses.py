@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from risk.audit.codes import members
 from risk.book import Book
 from risk.greeks.units import Marks
 from risk.market.history import History
@@ -47,6 +48,9 @@ class Points:
         self.today = revalue(self.book, self.history.today)
         self.books, self.nodes, self.pnl = [self.book], self.book.tree.nodes, self.today[:, :0]
 
+    def clear(self) -> None:
+        self.scenario, self.share, self.at, self.moves, self.pnl = [], [], [], [], self.pnl[:, :0]
+
     def vector(self, moves: Mapping[str, float]) -> Array:
         return np.array([moves.get(name, 0.0) for name in self.factors])
 
@@ -75,7 +79,8 @@ class Points:
     def along(self) -> dict[str, tuple[Array, Array]]:
         """For each scenario, its shares in order from nothing, and each node's P&L at them."""
         shares, found = np.array(self.share), {}
-        for name, own in pd.Series(self.scenario).groupby(self.scenario, sort=False).indices.items():
+        codes, names = pd.factorize(np.array(self.scenario, object))
+        for name, own in zip(names, members(codes), strict=True):
             own = own[np.argsort(shares[own])]
             found[name] = np.append(0.0, shares[own]), np.hstack([np.zeros((len(self.nodes), 1)), self.pnl[:, own]])
         return found

@@ -113,14 +113,15 @@ def _follow(
     rays: Sequence[Ray], book: Book, history: History, loss: float, settings: EvtSettings
 ) -> Iterator[dict[str, Any]]:
     factors = [name for name in movable_factors(history) if name in book.factors]
+    points = Points(book, history, factors)
     for ray in rays:
-        reach, points = ray.reach, Points(book, history, factors)
+        reach = ray.reach
         for _ in range(4):
             try:
                 share, pnl = _first_loss(points, ray.name, reach * points.vector(ray.moves), loss)
                 break
             except InputError:  # so far out, some level is impossible
-                reach, points = reach / 2, Points(book, history, factors)
+                reach /= 2
         else:
             yield {"scenario": ray.name, "moves": "", "note": "not tried: the book has no value in this direction"}
             continue
@@ -136,6 +137,7 @@ def _follow(
 
 def _first_loss(points: Points, name: str, end: Array, loss: float) -> tuple[float, float]:
     """The first share of the move that loses `loss`, and its P&L; or else 1 and the worst P&L."""
+    points.clear()
     shares = np.union1d(np.arange(1, STEPS + 1) / STEPS, barrier_shares(points, {name: end}, BARRIERS)[0])
     for _ in range(NARROWINGS + 1):
         for share in shares:
