@@ -23,7 +23,7 @@ for module in iter_modules(commands.__path__):
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads fill the cores, and starting more takes time
-    gc.set_threshold(200_000)  # importing makes many objects and no garbage; collecting it costs a tenth of a small run
+    gc.set_threshold(2_000_000)  # importing makes many objects and no garbage; searching them is a tenth of a small run
     try:
         app(prog_name="mrisk")
     finally:

@@ -17,7 +17,7 @@ from risk.pricing.jets import Array
 from risk.pricing.models import Formula, Model, Path
 from risk.pricing.payoffs import Payoff, smile_european
 from risk.pricing.single_barrier import FLAT_BARRIER, FLAT_TOUCH, SMILE_BARRIER, SMILE_TOUCH
-from risk.pricing.slices import Linear, Slice
+from risk.pricing.slices import QUANTITIES, Linear, Slice, make_slice
 from risk.scenario_set import ScenarioSet
 from risk.tasks import Round, RoutineBatch, Task, tasks_of
 from risk.valuation import revalue
@@ -89,24 +89,30 @@ def _daily_deviation(book: Book, market: Market, live: Array, deviation: Array, 
 class _Moved(RoutineBatch):
     """Today's market with each trade's log spot moved by its own amounts, which no set of scenarios can do."""
 
+    today: Array  # slices x quantities
     shifts: Array  # trades x points
 
     @cached_property
-    def given(self) -> Linear:
-        given = RoutineBatch(self.round, self.terms, self.slices, self.state).given
-        return given._replace(log_spot=given.log_spot + self.shifts)
+    def market(self) -> Slice:
+        grid, anchor = self.round.grid, self.round.anchor[self.slices, None]
+        given = Linear(*self.today[self.slices].T[:, :, None].repeat(self.shifts.shape[1], axis=2))
+        given = given._replace(log_spot=given.log_spot + self.shifts)
+        anchor = np.where(np.isnan(anchor), given.log_spot + given.carry, anchor)
+        with np.errstate(over="ignore"):
+            return make_slice(given, anchor, grid.atm_shift[self.slices, None], grid.is_normal[self.slices, None])
 
     def along(self, trades: Positions, years: Array) -> Path:
         path = super().along(trades, years)
-        log_forward, variance, log_discount = (table[path.row] for table in path[1:])
+        log_forward, variance, log_discount = (table[path.row].repeat(self.shifts.shape[1], 1) for table in path[1:])
         return Path(np.arange(len(trades)), log_forward + self.shifts[trades], variance, log_discount)
 
 
 def _evaluate(work: Round, book: Book, shifts: Array) -> Iterator[tuple[Positions, tuple[Array, Array]]]:
     """In parts: trades, and one unit's value with its barriers as they are and once they are touched."""
+    today = (work.grid.matrix() @ work.state[:, 0]).reshape(-1, QUANTITIES)
 
     def evaluate(task: Task) -> tuple[Array, Array]:
-        batch = _Moved(work, task.terms, task.slices, work.state.repeat(shifts.shape[1], axis=1), shifts[task.trades])
+        batch = _Moved(work, task.terms, task.slices, task.scenarios, today, shifts[task.trades])
         terms = {name: column[:, None] for name, column in task.terms.items()}
         if isinstance(task.model, Formula):
             return task.model.value(batch.market, task.model.terms(**terms)), _touched_value(batch.market, terms)

@@ -1,11 +1,12 @@
 """A revaluation cut into tasks, and how one task is done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from risk.book import Book
 from risk.market.dates import DAYS_A_YEAR
@@ -13,8 +14,7 @@ from risk.market.grid import Grid, Positions
 from risk.pricing import engine
 from risk.pricing.jets import Array
 from risk.pricing.models import Formula, Model, Path
-from risk.pricing.pointers import LANES, aligned_zeros
-from risk.pricing.slices import LOG_FX, QUANTITIES, Linear, Slice, make_slice
+from risk.pricing.slices import QUANTITIES, Linear, Slice
 from risk.scenario_set import ScenarioSet
 
 # Sums run in an order that these sizes fix, so the number of threads or workers cannot change a result.
@@ -71,8 +71,7 @@ class Round:
     """The market in a run of scenarios, which all tasks on them share."""
 
     grid: Grid
-    padded_state: Array
-    scenarios: int
+    state: Array  # with spare columns
     anchor: Array  # by slice: the log forward that the smile sticks to, or NaN if it follows each scenario's
     roll_days: float
     local: bool
@@ -84,35 +83,35 @@ class Round:
         if market.sticky_strike:
             today = on_todays_levels(grid, factors, market, scenarios.roll_days)
             anchor = today.log_spot + today.carry
-        padded = engine.empty_state(grid.state_rows, len(scenarios))
-        market.state(scenarios, factors, padded[:, : len(scenarios)])
-        return cls(grid, padded, len(scenarios), anchor, scenarios.roll_days, local)
-
-    @cached_property
-    def state(self) -> Array:
-        return self.padded_state[:, : self.scenarios].copy()
+        state = engine.empty_state(grid.state_rows, len(scenarios))
+        market.state(scenarios, factors, state[:, : len(scenarios)])
+        return cls(grid, state, anchor, scenarios.roll_days, local)
 
     def batch(self, task: Task) -> "RoutineBatch":
-        return RoutineBatch(self, task.terms, task.slices, self.state[:, task.scenarios])
+        return RoutineBatch(self, task.terms, task.slices, task.scenarios)
 
     def run(self, task: Task) -> tuple[Positions, Array]:
         """The groups that the task's trades belong to, and their sums."""
-        rows, groups = np.unique(task.groups, return_inverse=True)
-        grid, start, stop = self.grid, task.scenarios.start, task.scenarios.stop
-        sums = aligned_zeros(len(rows), -(-(stop - start) // LANES) * LANES)
+        groups, rows = pd.factorize(task.groups)
         if isinstance(task.model, Formula):
             terms = np.column_stack([task.terms[name] for name in task.model.terms._fields])
-            matrix = grid.matrix(self.roll_days)
-            engine.accumulator(task.model)(
-                self.padded_state, start, matrix.indptr, matrix.indices, matrix.data, grid.subject, grid.is_normal,
-                grid.has_smile, grid.atm_shift, self.anchor, self.local, task.slices, terms, task.quantity, groups,
-                sums,
-            )  # fmt: skip
-        else:
-            batch = self.batch(task)
-            values = task.model.value(batch)[0] * task.quantity[:, None]
-            np.add.at(sums[:, : stop - start], groups, values if self.local else values * np.exp(batch.given[LOG_FX]))
-        return rows, sums[:, : stop - start]
+            sums = engine.empty_rows(len(rows), task.scenarios)
+            self.drive(engine.accumulator(task.model), task.scenarios, task.slices, terms, task.quantity, groups, sums)
+            return rows, sums[:, : task.scenarios.stop - task.scenarios.start]
+        batch = self.batch(task)
+        values = task.model.value(batch)[0] * task.quantity[:, None]
+        values = values if self.local else values * batch.fields[engine.FX_ROW]
+        if len(rows) == len(groups):
+            return rows, values
+        order = np.argsort(groups, kind="stable")
+        return rows, np.add.reduceat(values[order], np.searchsorted(groups[order], np.arange(len(rows))))
+
+    def drive(self, kernel: Callable[..., None], scenarios: slice, *trades: Any) -> None:
+        grid, matrix = self.grid, self.grid.matrix(self.roll_days)
+        kernel(
+            self.state, scenarios.start, matrix.indptr, matrix.indices, matrix.data, grid.subject, grid.is_normal,
+            grid.has_smile, grid.atm_shift, self.anchor, self.local, *trades,
+        )  # fmt: skip
 
 
 @dataclass
@@ -122,7 +121,7 @@ class RoutineBatch:
     round: Round
     terms: Any
     slices: Positions
-    state: Array
+    scenarios: slice
 
     @property
     def elapsed(self) -> float:
@@ -133,23 +132,22 @@ class RoutineBatch:
         return self.round.grid.rolled(self.slices, self.round.roll_days)[0]
 
     @cached_property
-    def given(self) -> Linear:
-        rows = (QUANTITIES * self.slices[:, None] + np.arange(QUANTITIES)).ravel()
-        return self._quantities(self.round.grid.matrix(self.round.roll_days)[rows])
+    def fields(self) -> Array:
+        """Those of a slice, then the rate to the reporting currency: each trades x scenarios."""
+        count = len(self.slices)
+        rows = engine.empty_rows((engine.FX_ROW + 1) * count, self.scenarios)
+        apart = np.full((count, 1), float(count * rows.shape[1]))
+        self.round.drive(engine.copier(), self.scenarios, self.slices, apart, np.ones(count), np.arange(count), rows)
+        return rows.reshape(engine.FX_ROW + 1, count, -1)[:, :, : self.scenarios.stop - self.scenarios.start].copy()
 
     @cached_property
     def market(self) -> Slice:
-        grid, anchor = self.round.grid, self.round.anchor[self.slices, None]
-        anchor = np.where(np.isnan(anchor), self.given.log_spot + self.given.carry, anchor)
-        with np.errstate(over="ignore"):
-            return make_slice(self.given, anchor, grid.atm_shift[self.slices, None], grid.is_normal[self.slices, None])
+        return Slice(*self.fields[: engine.FX_ROW])
+
+    @cached_property
+    def state(self) -> Array:
+        return self.round.state[:, self.scenarios].copy()
 
     def along(self, trades: Positions, years: Array) -> Path:
-        points, row = np.unique(self.slices[trades] + 1j * years, return_inverse=True)
-        matrix = self.round.grid.path_matrix(points.real.astype(np.intp), points.imag.copy(), self.round.roll_days)
-        given = self._quantities(matrix)
-        tables = given.log_spot + given.carry, given.variance, given.log_discount
-        return Path(row, *map(np.ascontiguousarray, tables))
-
-    def _quantities(self, matrix: Any) -> Linear:
-        return Linear(*(matrix @ self.state).reshape(-1, QUANTITIES, self.state.shape[1]).swapaxes(0, 1))
+        row, matrix = self.round.grid.path(self.slices[trades], years, self.round.roll_days)
+        return Path(row, *(matrix @ self.state).reshape(3, -1, self.state.shape[1]))

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from risk.book import Book
-from risk.greeks.differences import FORMULA_TOLERANCE, by_routine
+from risk.greeks.differences import FORMULA_TOLERANCE, by_routine, for_greeks
 from risk.greeks.trades import TradeRisk
 from risk.greeks.units import BASIS_POINT, PERCENT
 from risk.market.factors import factor
@@ -82,7 +82,7 @@ def _differences(book: Book, market: Market, names: list[str], fx_rate: Array, s
     """Leaves x factors by central differences in each rate and vol, and how far off each may fairly be."""
     found, bound = np.zeros((2, len(book.tree.leaves), len(names)))
     for underlying, trades in book.by_underlying().items():
-        part = book.take(trades)
+        part = for_greeks(book.take(trades))
         moved = [name for name in part.factors if not factor(name).is_price]
         if moved:
             steps = scale * np.array([_step(market, name) for name in moved])

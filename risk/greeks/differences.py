@@ -62,9 +62,17 @@ def _smoothed(leg: Leg, scale: float) -> Leg:
     return replace(leg, terms={**leg.terms, **more})
 
 
+def for_greeks(book: Book) -> Book:
+    """Tells the routines that ask that their values are about to be differenced."""
+    flagged = [{"for_greeks": np.ones(len(leg.trades), bool)} if "for_greeks" in leg.terms else {} for leg in book.legs]
+    legs = [replace(leg, terms={**leg.terms, **flag}) for leg, flag in zip(book.legs, flagged, strict=True)]
+    return replace(book, legs=legs) if any(flagged) else book
+
+
 def finite_differences(book: Book, market: Any, marks: Marks, scale: float = 1.0) -> tuple[Derivatives, Derivatives]:
     """Derivatives of a book of priced trades at `scale` times the usual steps, and how far off each may fairly be."""
     book, spans = replace(book, legs=[_smoothed(leg, scale) for leg in book.legs]), _term(book, "kink_span")
+    book, caps = for_greeks(book), _term(book, "longest_step")
     share, rough = scale * by_routine(book, "step", FORMULA_STEP), spans > 0
     wide_share = np.where(rough, ROUGH_STEPS / np.sqrt(scale), 1.0) * share
     share = np.where(_term(book, "node_gap") > 0, share, wide_share)
@@ -77,7 +85,8 @@ def finite_differences(book: Book, market: Any, marks: Marks, scale: float = 1.0
             np.abs(np.where(marks.is_normal, edge - marks.spot, np.log(np.maximum(edge, 0.0) / marks.spot)))
             for edge in (book.low_edge, book.high_edge)
         )
-    spot_step = _rounded(np.maximum(np.minimum(share * width, np.maximum(below, above) / 8), 1e-11 * unit))
+    longest = np.minimum(np.where(caps > 0, scale * caps, np.inf), np.maximum(below, above) / 8)
+    spot_step = _rounded(np.maximum(np.minimum(share * width, longest), 1e-11 * unit))
     one_sided = np.minimum(below, above) < 3 * spot_step
     spot_step = np.where(one_sided & (above < below), -spot_step, spot_step)
     vol_step = _rounded(np.where(rough, ROUGH_VOL_SHARE, 1.0) * wide_share * vol)

@@ -35,7 +35,8 @@ class Grid(ABC):
     has_smile: NDArray[np.bool_]
     atm_shift: Array
     state_rows: int
-    _matrices: dict[Any, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
+    _matrices: dict[float, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
+    _paths: dict[Any, tuple[Positions, sparse.csr_array]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.years)
@@ -61,25 +62,39 @@ class Grid(ABC):
 
     def path_matrix(self, slices: Positions, years: Array, roll_days: float) -> sparse.csr_array:
         """Like `matrix`, for earlier times. Settlement keeps pace with vol time, so flat curves give a flat carry."""
+        whole, delivery = self.rolled(slices, roll_days)
+        share = np.divide(years, whole, out=np.ones(len(years)), where=whole > 0)
+        spot = self.spot_years[slices]
+        return self._build(slices, years, spot + share * (delivery - spot), share * delivery, quantities=SKEW)
+
+    def path(self, slices: Positions, years: Array, roll_days: float) -> tuple[Positions, sparse.csr_array]:
+        """Each point's place among the distinct ones, and their matrix: log forwards, variances, log discounts."""
         key = slices.tobytes(), years.tobytes(), roll_days
-        if (matrix := self._matrices.get(key)) is None:
-            whole, delivery = self.rolled(slices, roll_days)
-            share = np.divide(years, whole, out=np.ones(len(years)), where=whole > 0)
-            spot = self.spot_years[slices]
-            matrix = self._build(slices, years, spot + share * (delivery - spot), share * delivery)
-            if len(self._matrices) < MOST_KEPT:
-                self._matrices[key] = matrix
-        return matrix
+        if (found := self._paths.get(key)) is None:
+            points, place = np.unique(slices + 1j * years, return_inverse=True)
+            whole, count = self.path_matrix(points.real.astype(np.intp), points.imag.copy(), roll_days), len(points)
+            first = QUANTITIES * np.arange(count)
+            picked = np.concatenate(
+                [(first[:, None] + [LOG_SPOT, CARRY]).ravel(), first + VARIANCE, first + LOG_DISCOUNT]
+            )
+            starts = np.concatenate([2 * np.arange(count), np.arange(2 * count, 4 * count + 1)])
+            picker = sparse.csr_array((np.ones(4 * count), picked, starts), (3 * count, QUANTITIES * count))
+            found = place, picker @ whole
+            if len(self._paths) < MOST_KEPT:
+                self._paths[key] = found
+        return found
 
     def rolled(self, slices: Positions, roll_days: float) -> tuple[Array, Array]:
         """The years left to expiry and to delivery."""
         years, delivery = (times[slices] - roll_days / DAYS_A_YEAR for times in (self.years, self.delivery_years))
         return np.where(years > 1e-14, years, 0.0), np.maximum(delivery, 0.0)
 
-    def _build(self, slices: Positions, *times: Array) -> sparse.csr_array:
+    def _build(self, slices: Positions, *times: Array, quantities: int = QUANTITIES) -> sparse.csr_array:
         parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
         for quantity, where, rows, weights in self.entries(slices, *times):
-            parts.append(np.broadcast_arrays(QUANTITIES * where + quantity, rows, weights))  # type: ignore[arg-type]
+            if quantity < quantities:
+                each = np.zeros(len(where), int)
+                parts.append((QUANTITIES * where + quantity, each + rows, each + weights))
         rows, columns, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
         matrix = sparse.csr_array((weights, (rows, columns)), shape=(QUANTITIES * len(slices), self.state_rows))
         matrix.eliminate_zeros()
@@ -133,14 +148,12 @@ class Wiring:
                 yield from self._accrual(CARRY, where, curve, forward_years, sign)
                 yield from self._accrual(CARRY, where, curve, spot_years, -sign)
         if self.surface:
-            yield from self._accrual(VARIANCE, where, self.surface.atm, years, 1.0)
-            for power in range(1, 1 + SMILE_ROWS) if self.surface.wings else ():
-                yield from self._accrual(SKEW + power - 1, where, self.surface.atm, years, self.flip**power, power)
+            for _, _, rows, sizes in self._accrual(VARIANCE, where, self.surface.atm, years, 1.0):
+                for power in range(1 + SMILE_ROWS if self.surface.wings else 1):
+                    yield VARIANCE + power, where, rows + power, self.flip**power * sizes
 
-    def _accrual(
-        self, quantity: int, where: Positions, curve: Curve, years: Array, sign: float, slot: int = 0
-    ) -> Entries:
-        rows = np.array([self.layout.state.first_row[name] + slot for name in curve.names])
+    def _accrual(self, quantity: int, where: Positions, curve: Curve, years: Array, sign: float) -> Entries:
+        rows = np.array([self.layout.state.first_row[name] for name in curve.names])
         lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
         yield quantity, where, rows[lower], sign * on_lower
         yield quantity, where, rows[upper], sign * on_upper

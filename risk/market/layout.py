@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from risk.market.conventions import Conventions, SmileConvention, premium_rank
+from risk.market.curves import accrual_weights
 from risk.market.dates import Calendars, Days, add_tenor, years_between
 from risk.market.factors import RiskFactor, Tenor, by_tenor, factor, inverted
 from risk.market.state import StateRows
@@ -66,6 +67,7 @@ class Layout:
         self.implied = self._imply_curves()
         self._curves: dict[str, Curve] = {}
         self._surfaces: dict[str, Surface] = {}
+        self._carries: dict[tuple[str, float], list[tuple[str, float]]] = {}
         self._spot_years: dict[str, float] = {}
 
     def named(self, kind: str, subject: str) -> list[str]:
@@ -124,6 +126,17 @@ class Layout:
         if underlying not in self._spot_years:
             self._spot_years[underlying] = float(years_between(self.as_of, self.calendars.spot(underlying, self.as_of)))
         return self._spot_years[underlying]
+
+    def carry_to_spot(self, pair: str) -> list[tuple[str, float]]:
+        """ln(spot / today's rate), as weights on zero rates."""
+        if (key := (pair, self.spot_years(pair))) not in self._carries:
+            terms, years = [], np.array(key[1:])
+            for currency, sign in ((pair[3:], 1.0), (pair[:3], -1.0)) if years[0] else ():
+                curve = self.curve(currency)
+                lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
+                terms += [(curve.names[lower[0]], sign * on_lower[0]), (curve.names[upper[0]], sign * on_upper[0])]
+            self._carries[key] = terms
+        return self._carries[key]
 
     def curve(self, currency: str) -> Curve:
         if currency not in self._curves:

@@ -97,7 +97,7 @@ class Market:
     ) -> dict[str, Array]:
         """Each quoted pillar's smile coefficients (4 x scenarios). Only pillars that move are fitted again."""
         shapes, moving = {}, defaultdict(list)
-        moved = set(compress(scenarios.factors, scenarios.shocks.any(axis=1).tolist()))
+        moved = set(compress(scenarios.factors, np.count_nonzero(scenarios.shocks, axis=1)))
         for surface, pillars in surfaces.items():
             for atm in pillars:
                 if atm in surface.wings and surface.wings[atm][0] in levels:
@@ -229,23 +229,13 @@ def todays_rate_weights(layout: Layout, base: str, quote: str) -> dict[str, floa
     """ln(today's rate), as weights on log spots and zero rates."""
     terms = []
     for pair, power in layout.route(base, quote).items():
-        terms += [(f"FX.{pair}", float(power)), *((name, -power * w) for name, w in _carry_to_spot(layout, pair))]
+        terms += [(f"FX.{pair}", float(power)), *((name, -power * w) for name, w in layout.carry_to_spot(pair))]
     return _added_up(terms)
 
 
 def spot_weights(layout: Layout, pair: str) -> dict[str, float]:
     """ln(spot), as weights on log spots and zero rates. For a quoted pair the rates cancel."""
-    return _added_up([*todays_rate_weights(layout, pair[:3], pair[3:]).items(), *_carry_to_spot(layout, pair)])
-
-
-def _carry_to_spot(layout: Layout, pair: str) -> list[tuple[str, float]]:
-    terms = []
-    years = np.array([layout.spot_years(pair)])
-    for currency, sign in ((pair[3:], 1.0), (pair[:3], -1.0)) if years[0] else ():
-        curve = layout.curve(currency)
-        lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
-        terms += [(curve.names[lower[0]], sign * on_lower[0]), (curve.names[upper[0]], sign * on_upper[0])]
-    return terms
+    return _added_up([*todays_rate_weights(layout, pair[:3], pair[3:]).items(), *layout.carry_to_spot(pair)])
 
 
 def _added_up(terms: Iterable[tuple[str, float]]) -> dict[str, float]:

@@ -30,16 +30,31 @@ ZERO_ROW, NORMAL_ROW = SUMS_ROW + QUANTITIES, SUMS_ROW + QUANTITIES + 1
 # The loop that builds a slice reads this many rows of the state for the carry, and two for each later quantity.
 CARRY_READS = 6
 READS = CARRY_READS + 2 * (QUANTITIES - CARRY - 1)
+LOOP = types.void(FLOATS, FLOATS, types.float64, FLOATS, types.intp)  # work space, terms, quantity, out, scenarios
 
 _compiling = threading.Lock()
 
 
 def accumulator(formula: Formula) -> Callable[..., None]:
     """`_accumulate` for this formula. Its loop is called by address, so a new formula compiles only that loop."""
-    space = aligned_zeros(NORMAL_ROW + 1, STRIDE)
-    reads = np.full(READS, space[ZERO_ROW].ctypes.data, np.intp), np.zeros(READS)
     with _compiling:
-        return partial(_driver(), _loop(formula).address, space, *reads)
+        return _driving(_loop(formula))
+
+
+def copier() -> Callable[..., None]:
+    """`_accumulate` that writes out each trade's slice instead. A trade's one term is how far apart its fields go."""
+    with _compiling:
+        return _driving(_copying_loop())
+
+
+def _driving(loop: Any) -> Callable[..., None]:
+    space = aligned_zeros(NORMAL_ROW + 1, STRIDE)
+    return partial(_driver(), loop.address, space, np.full(READS, space[ZERO_ROW].ctypes.data), np.zeros(READS))
+
+
+def empty_rows(rows: int, scenarios: slice) -> Array:
+    """For a kernel's results, which come in whole vectors."""
+    return aligned_zeros(rows, -(-(scenarios.stop - scenarios.start) // LANES) * LANES)
 
 
 def empty_state(rows: int, scenarios: int) -> Array:
@@ -72,9 +87,20 @@ def _loop(formula: Formula) -> Any:
             out[s] += quantity * work[s + FX_ROW * STRIDE] * value(market, terms)
 
     loop.__qualname__ = f"{value.__module__}.{value.__qualname__}".replace("<locals>", "local")  # names its cache file
-    signature = types.void(FLOATS, FLOATS, types.float64, FLOATS, types.intp)
     with cache_for(__name__, value.__module__) as cached, interleaving(4 if count <= FEW_TERMS else 2):
-        return numba.cfunc(signature, cache=cached, **OPTIONS)(loop)
+        return numba.cfunc(LOOP, cache=cached, **OPTIONS)(loop)
+
+
+@cache
+def _copying_loop() -> Any:
+    def copy(work: Any, apart: Any, _quantity: float, out: Any, scenarios: int) -> None:
+        for field in range(FX_ROW + 1):
+            start = field * int(apart[0])
+            for s in range(scenarios):
+                out[start + s] = work[s + field * STRIDE]
+
+    with cache_for(__name__) as cached:
+        return numba.cfunc(LOOP, cache=cached, **OPTIONS)(copy)
 
 
 @inlined

@@ -87,26 +87,23 @@ class AlteredWiring(Wiring):
 
     def entries(self, where: Positions, years: Array, forward_years: Array, discount_years: Array) -> Entries:
         to = self.changes.discount_to
-        yield from super().entries(where, years, forward_years, discount_years * (to != "delivery"))
+        entries = super().entries(where, years, forward_years, discount_years * (to != "delivery"))
+        yield from (entry for entry in entries if self.changes.smile or entry[0] <= VARIANCE)
         if to == "spot" and self.domestic:
             spot_years = np.array([self.layout.spot_years(self.subject.underlying)])
             yield from self._accrual(LOG_DISCOUNT, where, self.domestic, spot_years, 1.0)
 
-    def _accrual(
-        self, quantity: int, where: Positions, curve: Curve, years: Array, sign: Any, slot: int = 0
-    ) -> Entries:
+    def _accrual(self, quantity: int, where: Positions, curve: Curve, years: Array, sign: Any) -> Entries:
         changes = self.changes
         if quantity in (CARRY, LOG_DISCOUNT):
             if (changes.rate_basis, changes.compounding) != (DAYS_A_YEAR, "continuous"):
                 sign = sign * self.growth(curve, years)[0]
-        elif quantity > VARIANCE and not changes.smile:
-            return
         elif changes.vol_basis == BUSINESS_DAYS_A_YEAR:
             days, as_of = np.maximum(np.ceil(years * DAYS_A_YEAR - 1e-6), 1).astype(int), self.layout.as_of
             sign = sign * np.busday_count(as_of + 1, as_of + 1 + days) / days * DAYS_A_YEAR / changes.vol_basis
         else:
             sign = sign * DAYS_A_YEAR / changes.vol_basis
-        yield from super()._accrual(quantity, where, curve, years, sign, slot)
+        yield from super()._accrual(quantity, where, curve, years, sign)
 
 
 class FlatPathGrid(MarketGrid):
@@ -299,7 +296,7 @@ class Shifter:
         """A pair whose base is the reporting currency converts its value at the shifted spot too."""
         grid, by_slice = self.grid, shifts[self.order]
         spot, vol = by_slice * (self.what == "spot"), by_slice * (self.what == "vol")
-        same: dict[str, Any] = {f.name: getattr(grid, f.name) for f in fields(grid) if f.name != "_matrices"}
+        same: dict[str, Any] = {f.name: getattr(grid, f.name) for f in fields(grid) if f.init}
         same |= {"subject": np.arange(len(grid)), "state_rows": 3 * grid.state_rows + 1}
         shifted = ShiftedGrid(
             **same,
