@@ -69,12 +69,16 @@ def replacing(folder: Path, retiring: list[str]) -> Iterator[Path]:
         elif folder.exists():
             shutil.copymode(folder, writing)
         for path in writing.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+            flush(path)
         writing.rename(ready)
     finally:
         shutil.rmtree(writing, ignore_errors=True)
     _complete(folder)
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _is_exchangeable(folder: Path, retiring: list[str]) -> bool:

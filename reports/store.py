@@ -205,11 +205,13 @@ def _write_files(place: Path, files: Mapping[str, str | bytes]) -> None:
 
 def _write_table(frame: pd.DataFrame, path: Path, complete: bool) -> None:
     table = pa.table({str(name): _arrow_column(column) for name, column in frame.items()})
-    repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    # A dictionary of a million ids would be written again for every group of rows.
+    repetitive = [one.name for one in table.schema if not pa.types.is_floating(one.type) and one.name != "trade_id"]
     # Without the Arrow schema, categoricals are written from their codes and still read back as plain strings.
     with pq.ParquetWriter(path, table.schema, store_schema=False, use_dictionary=repetitive) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"mrisk.format_version": str(FORMAT_VERSION), "mrisk.complete": _json(complete)})
+    folders.flush(path)  # now, so that the disk works while other tables are encoded
 
 
 def _arrow_column(column: pd.Series) -> pa.Array:

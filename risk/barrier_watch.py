@@ -80,7 +80,7 @@ def barrier_watch(risk: TradeRisk, market: Market) -> pd.DataFrame:
 def _daily_deviation(book: Book, market: Market, live: Array, deviation: Array, years: Array) -> Array:
     """At the ATM vol to each trade's expiry; on its expiry day, at the shortest quoted one."""
     vol = np.divide(deviation, np.sqrt(years), out=np.full(len(book), np.nan), where=years > 0)
-    for underlying, rows in book.take(today := np.flatnonzero(live & (years == 0))).by_underlying().items():
+    for underlying, rows in book.take(today := np.flatnonzero(live & (years == 0))).by_underlying.items():
         vol[today[rows]] = market.levels[market.layout.surface(underlying).atm.names[0]]
     return vol / np.sqrt(TRADING_DAYS)
 

@@ -17,6 +17,11 @@ from risk.pricing.models import Model
 TOTAL = "ALL"
 
 
+def stable_order(numbers: Positions) -> Positions:
+    """A stable `argsort` of slice numbers. NumPy sorts short integers by radix, which is ten times faster."""
+    return np.argsort(numbers.astype(np.int16) if numbers.max(initial=0) < 2**15 else numbers, kind="stable")
+
+
 @dataclass(frozen=True, eq=False)
 class Leg:
     """Trades that one model prices, each once, sorted by slice. A trade's value is the sum of its legs."""
@@ -92,9 +97,11 @@ class Book:
     def take(self, which: Any) -> "Book":
         """Some of the trades, by positions (each once) or mask. The tree stays whole."""
         positions = np.arange(len(self))[which]
-        renumbered = np.full(len(self), -1)
-        renumbered[positions] = np.arange(len(positions))
-        kept = (leg.take(np.flatnonzero(renumbered[leg.trades] >= 0)) for leg in self.legs)
+        if len(positions) == len(self) and (positions[1:] > positions[:-1]).all():
+            return self
+        is_kept, renumbered = np.zeros(len(self), bool), np.empty(len(self), np.intp)
+        is_kept[positions], renumbered[positions] = True, np.arange(len(positions))
+        kept = (leg.take(np.flatnonzero(is_kept.take(leg.trades))) for leg in self.legs)
         return replace(
             self,
             legs=[replace(leg, trades=renumbered[leg.trades]) for leg in kept if len(leg.trades)],
@@ -110,8 +117,14 @@ class Book:
         """Which trades lie under this node of the tree."""
         return self.tree.membership[[self.tree.nodes.index(node)]].toarray()[0][self.leaf_of] > 0
 
+    @cached_property
     def by_underlying(self) -> dict[str, Positions]:
         """The priced trades of each underlying. Cash stands under its pair with the reporting currency."""
         names, of_slice = np.unique(self.grid.underlying(np.arange(len(self.grid))), return_inverse=True)
         numbers = of_slice[self.slice_of[self.priced]]
         return {str(names[number]): self.priced[numbers == number] for number in np.flatnonzero(np.bincount(numbers))}
+
+    @cached_property
+    def parts(self) -> dict[str, "Book"]:
+        """The trades of `by_underlying`, as books."""
+        return {underlying: self.take(trades) for underlying, trades in self.by_underlying.items()}

@@ -81,8 +81,8 @@ def _step(market: Market, name: str) -> float:
 def _differences(book: Book, market: Market, names: list[str], fx_rate: Array, scale: float) -> tuple[Array, Array]:
     """Leaves x factors by central differences in each rate and vol, and how far off each may fairly be."""
     found, bound = np.zeros((2, len(book.tree.leaves), len(names)))
-    for underlying, trades in book.by_underlying().items():
-        part = for_greeks(book.take(trades))
+    for underlying, trades in book.by_underlying.items():
+        part = for_greeks(book.parts[underlying])
         moved = [name for name in part.factors if not factor(name).is_price]
         if moved:
             steps = scale * np.array([_step(market, name) for name in moved])

@@ -95,7 +95,7 @@ def finite_differences(book: Book, market: Any, marks: Marks, scale: float = 1.0
     rate_step = RATE_STEP * np.where(marks.is_normal, FORMULA_STEP * LINEAR_WIDTH, np.abs(spot_step))
     roll = ROLL_DAYS * min(scale, 1.0) * np.where(rolls_far, ROUGH_STEPS, 1.0)
     values = np.empty((len(book), 28))
-    for underlying, trades in book.by_underlying().items():
+    for underlying, trades in book.by_underlying.items():
         kinds, kind_of = _kinds_of_step(steps[trades])
         is_dear = (share[trades] != scale * FORMULA_STEP).any() or len(trades) * len(kinds) > SHARED_CALL
         call_of = np.arange(len(kinds)) if is_dear else kinds[:, 3].astype(int)

@@ -85,7 +85,7 @@ def _vol_slopes(book: Book, market: Levels, today: Slice) -> tuple[Array, Array]
     Variance is quadratic in the vols, so five points give it exactly, and the smile's fit to about ten digits.
     """
     grid, slopes = book.grid, np.zeros((book.grid.state_rows, 2))
-    for underlying, trades in book.by_underlying().items():
+    for underlying, trades in book.by_underlying.items():
         slices = np.flatnonzero(np.bincount(book.slice_of[trades]))
         with_time = slices[today.deviation[slices] > 0]
         if len(with_time):

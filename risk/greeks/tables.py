@@ -44,7 +44,7 @@ def book_greeks(risk: TradeRisk) -> pd.DataFrame:
     figures = {"pv": risk.pv, "delta_value": greeks["delta"] * unit_value, "gamma_value": greeks["gamma"] * unit_value}
     figures |= {name: greeks[name] for name in GREEKS}
     # Cash counts in its pair's delta. In the reporting currency it has no pair.
-    shown = {name[:3] if name == 2 * name[:3] else name: rows for name, rows in risk.book.by_underlying().items()}
+    shown = {name[:3] if name == 2 * name[:3] else name: rows for name, rows in risk.book.by_underlying.items()}
     table = _by_node(risk.book, "underlying", {name: [(rows, figures)] for name, rows in shown.items()})
     return table.reindex(columns=["book", "underlying", *figures])
 
@@ -54,7 +54,7 @@ def exposures(risk: TradeRisk, market: Market) -> pd.DataFrame:
     conventions, parts = market.layout.conventions, dict[str, list[tuple[Positions, dict[str, Array]]]]()
     in_base = risk.raw.spot * risk.marks.fx_rate
     whole, base, rest = {"value": risk.pv}, {"value": in_base}, {"value": risk.pv - in_base}
-    for underlying, rows in risk.book.by_underlying().items():
+    for underlying, rows in risk.book.by_underlying.items():
         if conventions.is_pair(underlying):
             parts.setdefault(underlying[:3], []).append((rows, base))
         parts.setdefault(conventions.quote_currency(underlying), []).append(
@@ -74,7 +74,7 @@ def delta_conventions(risk: TradeRisk, market: Market) -> pd.DataFrame:
     """
     book, marks, greeks = risk.book, risk.marks, risk.greeks
     to_spot = np.ones(len(book))
-    for underlying, rows in book.by_underlying().items():
+    for underlying, rows in book.by_underlying.items():
         if years := market.layout.spot_years(underlying):
             to_spot[rows] = np.exp(-market.accrued(underlying[3:], np.array([years]))[0])
     chosen, other = greeks["delta"], greeks["delta_other_smile"]
@@ -96,9 +96,8 @@ def ladders(book: Book, market: Market) -> pd.DataFrame:
     """The P&L of each book's trades in each underlying as its spot and all its ATM vols change by these shares."""
     spot, vol = (grid.ravel() for grid in np.meshgrid(LADDER_SPOTS, LADDER_VOLS, indexing="ij"))
     tables = []
-    for underlying, rows in book.by_underlying().items():
+    for underlying, part in book.parts.items():
         if market.spot_shocks(underlying):
-            part = book.take(rows)
             values = revalue(part, market, _ladder_scenarios(part, market, underlying, spot, vol))
             nodes = np.flatnonzero(book.tree.roll_up(np.bincount(part.leaf_of, minlength=len(book.tree.leaves))))
             columns = {"book": np.repeat(np.array(book.tree.nodes)[nodes], len(spot)), "underlying": underlying}

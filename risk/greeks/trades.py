@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from risk import progress, threads
-from risk.book import Book
+from risk.book import Book, stable_order
 from risk.greeks.differences import by_routine, finite_differences
 from risk.greeks.exact import exact_derivatives
 from risk.greeks.units import GREEKS, Derivatives, Marks, in_desk_units
@@ -42,8 +42,11 @@ class TradeRisk:
     @property
     def greeks(self) -> dict[str, Array]:
         """In desk units; zero for a trade that is not priced."""
-        found = in_desk_units(self.raw, self.marks)
-        return {name: np.where(self.book.slice_of >= 0, column, 0.0) + 0.0 for name, column in found.items()}
+        found, unpriced = in_desk_units(self.raw, self.marks), np.flatnonzero(self.book.slice_of < 0)
+        for column in found.values():
+            column[unpriced] = 0.0
+            column += 0.0  # no minus zero
+        return found
 
 
 def trade_risk(book: Book, market: Any) -> TradeRisk:
@@ -66,27 +69,29 @@ def greek_checks(risk: TradeRisk, market: Any) -> pd.DataFrame:
     book, priced = risk.book, risk.book.priced
     names = [*GREEKS, "delta_other_smile"] if book.grid.has_smile.any() else list(GREEKS)
     greeks = risk.greeks
-    ours = np.column_stack([greeks[name][priced] for name in names])
-    theirs, tolerance = np.full(ours.shape, np.nan), np.full(ours.shape, np.nan)
-    passed = np.zeros(ours.shape, bool)
+    ours, theirs, tolerance = np.empty((3, len(priced), len(names)))
+    passed, has_passed = np.zeros(ours.shape, bool), np.zeros(len(priced), bool)
 
     def check(rows: Positions, scale: float, is_retry: bool) -> None:
+        own = np.column_stack([greeks[name][priced[rows]] for name in names])
         marks = risk.marks.take(priced[rows])
         found, bound = finite_differences(book.take(priced[rows]), market, marks, scale)
         values, bounds = _columns(found, marks, names), _columns(bound, marks, names, is_bound=True)
         if is_retry:  # small steps are noisy, and must not excuse what larger ones found
             bounds = np.minimum(tolerance[rows], bounds)
-        agrees = np.abs(values - ours[rows]) <= bounds
+        agrees = np.abs(values - own) <= bounds
         if is_retry:
             renew = agrees & ~passed[rows]
             values, bounds = np.where(renew, values, theirs[rows]), np.where(renew, bounds, tolerance[rows])
-        theirs[rows], tolerance[rows], passed[rows] = values, bounds, passed[rows] | agrees
+            agrees |= passed[rows]
+        ours[rows], theirs[rows], tolerance[rows], passed[rows] = own, values, bounds, agrees
+        has_passed[rows] = agrees.all(axis=1)
 
     with progress.task("Checking Greeks against finite differences"):
         for is_routine, scales in ((False, CHECK_SCALES), (True, ROUTINE_CHECK_SCALES)):
             for scale in scales:
-                rows = np.flatnonzero((risk.differenced[priced] == is_routine) & ~passed.all(axis=1))
-                rows = rows[np.argsort(book.slice_of[priced[rows]], kind="stable")]
+                rows = np.flatnonzero((risk.differenced[priced] == is_routine) & ~has_passed)
+                rows = rows[stable_order(book.slice_of[priced[rows]])]
                 parts = [np.sort(rows[first : first + TRADES_AT_ONCE]) for first in range(0, len(rows), TRADES_AT_ONCE)]
                 list(threads.in_order(partial(check, scale=scale, is_retry=scale != scales[0]), parts))
     other = "delta_sticky_delta" if market.sticky_strike else "delta_sticky_strike"

@@ -125,9 +125,11 @@ class Market:
     def smile(self, atm: str) -> Smile:
         """Today's smile at the pillar of this ATM factor."""
         if atm not in self._smiles:
-            surface = self.layout.surface(factor(atm).subject)
-            today = {name: np.array([self.levels[name]]) for name in (atm, *surface.wings[atm])}
-            self._smiles[atm] = self.fit_smiles([atm], today)
+            wings, levels = self.layout.surface(factor(atm).subject).wings, self.levels.to_numpy()
+            alike = [pillar for pillar in wings if len(wings[pillar]) == len(wings[atm])]
+            names = (name for pillar in alike for name in (pillar, *wings[pillar]))
+            fitted = self.fit_smiles(alike, {name: levels[[self.layout.position[name]]] for name in names})
+            self._smiles.update((one, Smile(*(part[:, [at]] for part in fitted))) for at, one in enumerate(alike))
         return self._smiles[atm]
 
     def fit_smiles(self, pillars: list[str], levels: Mapping[str, Array]) -> Smile:
@@ -162,7 +164,7 @@ class Market:
         """Today's zero rate x time."""
         curve = self.layout.curve(currency)
         lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
-        rates = self.levels[curve.names].to_numpy()
+        rates = self.levels.to_numpy()[[self.layout.position[name] for name in curve.names]]
         return on_lower * rates[lower] + on_upper * rates[upper]
 
     def todays_rate(self, base: str, quote: str) -> float:

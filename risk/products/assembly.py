@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from risk.book import Book, Leg
+from risk.book import Book, Leg, stable_order
 from risk.market.grid import Positions
 from risk.pricing.models import Model, Routine
 from risk.pricing.slices import Slice
@@ -113,7 +113,7 @@ class Assembly:
             parts = by_model[model]
             terms = {name: np.concatenate([part.terms[name] for part in parts]) for name in parts[0].terms}
             leg = Leg(model, np.concatenate([part.trades for part in parts]), terms)
-            order = np.argsort(slice_of[leg.trades], kind="stable")
+            order = stable_order(slice_of[leg.trades])
             leg = leg.take(order[slice_of[leg.trades[order]] >= 0])
             named[leg.trades] = names.index(model.name)
             while len(leg.trades):  # a trade with two parts of one model gets two legs

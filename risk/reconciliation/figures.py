@@ -163,7 +163,7 @@ class Figures:
 
         def work() -> Array:
             values = np.zeros((len(sizes), len(self)))
-            for underlying, rows in self.book.by_underlying().items():
+            for underlying, rows in self.book.by_underlying.items():
                 shocks = np.log1p(sizes) if moved == "spot" else sizes
                 scenarios = self.market.bumps(underlying, **{moved: shocks})  # type: ignore[arg-type]
                 values[:, rows] = revalue(self.book.take(rows), self.market, scenarios, by="trade", local=True).T

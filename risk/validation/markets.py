@@ -131,7 +131,7 @@ class Bumped:
         state = market.state(ScenarioSet.unchanged(), book.factors)
         today, later = ((grid.matrix(roll) @ state).reshape(-1, QUANTITIES, 1) for roll in (0.0, 0.5))
         shapes = today + 2 * (later - today) * TICKS / ticks_a_day[:, None, None]
-        for underlying, trades in book.by_underlying().items():
+        for underlying, trades in book.by_underlying.items():
             if len(slices := np.unique(book.slice_of[trades[self.with_smile[trades]]])):
                 state = market.state(market.bumps(underlying, vol=vol_step[slices[0]] * VOL[3:5]), book.factors)
                 shapes[slices, :, 3:5] = (grid.matrix() @ state).reshape(-1, QUANTITIES, 2)[slices]

@@ -59,6 +59,6 @@ def _small_move(market: Market, signs: Mapping[str, float]) -> ScenarioSet:
 def _greeks(limit: Limit, usage: Usage, risk: TradeRisk) -> Array:
     parts = np.zeros(len(risk.book))
     greek = risk.greeks[limit.measure] * (risk.marks.spot * risk.marks.fx_rate if limit.measure in IN_MONEY else 1.0)
-    for underlying, rows in risk.book.by_underlying().items():
+    for underlying, rows in risk.book.by_underlying.items():
         parts[rows] = usage.source.get(underlying, 0.0) * greek[rows]
     return parts

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from risk.book import Book
+from risk.book import Book, stable_order
 from risk.market.grid import Positions
 from risk.market.market import Market
 from risk.pricing.jets import Array
@@ -82,7 +82,7 @@ class Repricing(NamedTuple):
 def trade_components(book: Book, market: Market, tail: Repricing) -> Array:
     """Figures x trades. Only the tail's scenarios are repriced, for some trades at a time."""
     size, components = max(NUMBERS_AT_ONCE // len(tail.scenarios), 1), np.zeros((len(tail.totals), len(book)))
-    by_slice = np.argsort(book.slice_of, kind="stable")
+    by_slice = stable_order(book.slice_of)
     for first in range(0, len(book), size):
         these = by_slice[first : first + size]
         pnl = scenario_pnl(book.take(these), market, tail.scenarios, "trade")
@@ -206,7 +206,7 @@ class Attribution:
     def trades(self) -> pd.DataFrame:
         """Every trade's components, from the largest ES down, and the other figures of those that matter most."""
         figures = np.vstack([self.by_trade, np.full((4, len(self.book)), np.nan)])
-        largest = np.argsort(-np.abs(self.by_trade[1]), kind="stable")[: self.settings.largest_trades]
+        largest = pd.Series(np.abs(self.by_trade[1])).nlargest(self.settings.largest_trades).index.to_numpy()
         size = max(NUMBERS_AT_ONCE // len(self.plan.scenarios), 1)
         for first in range(0, len(largest), size):
             these = largest[first : first + size]

@@ -78,8 +78,7 @@ def pnl_of_parts(book: Book, market: Market, parts: Mapping[str, ScenarioSet]) -
     """The book's P&L under each part. An underlying's trades are repriced only under the parts that can move them."""
     pnl = {name: np.zeros(len(part)) for name, part in parts.items()}
     moved = {name: {*np.array(part.factors)[part.shocks.any(axis=1)]} for name, part in parts.items()}
-    for trades in book.by_underlying().values():
-        some = book.take(trades)
+    for some in book.parts.values():
         if names := [name for name in parts if not moved[name].isdisjoint(some.factors)]:
             together = with_shocks(parts[names[0]], np.hstack([parts[name].shocks for name in names]))
             found = scenario_pnl(some, market, together, np.zeros(len(some), np.intp))[:, 0]
