@@ -40,7 +40,7 @@ def add(run: Run) -> None:
 
 
 def summarise(result: Result) -> None:
-    total = result["greeks"].query("book == @TOTAL", local_dict={"TOTAL": TOTAL})
+    total = result["greeks"].loc[result["greeks"]["book"] == TOTAL]
     largest = total.iloc[(-total["delta_value"].abs()).argsort()[:MOST_UNDERLYINGS_SHOWN]]
     currency, checks = result.manifest["currency"], result["greek_checks"]
     title = f"Greeks in {currency}" + (

@@ -45,6 +45,7 @@ class History:
 
     def __init__(self, quotes: Quotes) -> None:
         self.quotes, self.as_of, self.settings = quotes, quotes.as_of, quotes.conventions.settings
+        self._bootstrapped: dict[str, Array] = {}  # days x tenors, by the longest one
         self.layout = Layout(list(quotes.table), self.as_of, quotes.conventions)
         self.days: Days = as_days(quotes.table.index)
         self._raw = dict(zip(quotes.table, quotes.table.to_numpy().T, strict=True))
@@ -88,9 +89,11 @@ class History:
             return {name: zeros_from_deposits(self._raw[name][rows], years[name], day_count) for name in names}
         curve = by_tenor(self.layout.named("IR", currency))
         curve = curve[: curve.index(names[-1]) + 1]
-        yields = np.column_stack([self._raw[name][rows] for name in curve])
-        zeros = zeros_from_par(yields, list(map(tenor_of, curve)), self.as_of, source.coupons_per_year)
-        return {name: zeros[:, curve.index(name)] for name in names}
+        zeros = self._bootstrapped.setdefault(curve[-1], np.full((len(self.days), len(curve)), np.nan))
+        if len(new := rows[np.isnan(zeros[rows]).all(axis=1)]):
+            yields = np.column_stack([self._raw[name][new] for name in curve])
+            zeros[new] = zeros_from_par(yields, list(map(tenor_of, curve)), self.as_of, source.coupons_per_year)
+        return {name: zeros[rows, curve.index(name)] for name in names}
 
     def _implied_rates(self, pair: str, names: list[str], rows: Any) -> dict[str, Array]:
         """The zero rates at which covered interest parity gives the quoted points, on each day's own dates."""
