@@ -49,6 +49,8 @@ def equal_error(name, watches, years):
         paths += 1024
     print(f"{name}: QuantLib errs by {their_error:.1e} on {QUANTLIB_PATHS:,} paths, mrisk by {error:.1e} on {paths:,}")
     report(f"Time to equal error, {name} barriers", times.sum() / seconds(lambda: ours(paths), 5), 100)
+    alone = seconds(lambda: risk.price(rows[:1].assign(paths=paths, seed=next(seeds)), greeks=False), 5)
+    report("  with one row a call", times.mean() / alone, 100)
 
 
 def simulated_var(monitoring, watches_a_year):

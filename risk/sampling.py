@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from risk.book import Book
+from risk.book import Book, Leg
 from risk.greeks.units import Marks
 from risk.market.market import Market
 from risk.pricing.jets import Array
@@ -29,20 +29,21 @@ def short_of_target(book: Book, market: Market) -> NDArray[np.bool_]:
     for leg in (leg for leg in book.legs if "seed" in leg.terms):
         capped = leg.take(np.flatnonzero(leg.terms["paths"] == MOST_PATHS_TO_A_TARGET))
         allowed[capped.trades] = capped.terms["target_error"] * np.abs(book.quantity[capped.trades])
-    short = np.isfinite(allowed)
-    part = book.take(short)
-    short[short] = standard_errors(part, market) > allowed[short] * Marks.of(part, market).spot
+    if (short := np.isfinite(allowed)).any():
+        part = book.take(short)
+        short[short] = standard_errors(part, market) > allowed[short] * Marks.of(part, market).spot
     return short
 
 
 def pnl_errors(book: Book, market: Market, scenarios: ScenarioSet) -> Array:
     """The standard error of the whole book's P&L in each scenario, from its spread under other seeds."""
-    part, repeats = book.take(simulated_trades(book)), []
-    for repeat in range(REPEATS):
-        legs = [
-            replace(leg, terms={**leg.terms, "seed": leg.terms["seed"] + repeat})
-            for leg in part.legs
-            if "seed" in leg.terms
-        ]
-        repeats.append(profit_and_loss(replace(part, legs=legs), market, scenarios).to_numpy()[:, 0])
-    return np.std(repeats, axis=0, ddof=1)
+    part, legs = book.take(simulated_trades(book)), []
+    for leg in (leg for leg in part.legs if "seed" in leg.terms):
+        rows, repeat = np.divmod(np.arange(REPEATS * len(leg.trades)), REPEATS)
+        copies = leg.take(rows)
+        legs.append(
+            Leg(leg.model, REPEATS * copies.trades + repeat, {**copies.terms, "seed": copies.terms["seed"] + repeat})
+        )
+    rows, repeat = np.divmod(np.arange(REPEATS * len(part)), REPEATS)
+    copied = replace(replace(part, legs=[]).take(rows), legs=legs)  # one book, so that one revaluation serves all seeds
+    return profit_and_loss(copied, market, scenarios, by=repeat).to_numpy().std(axis=1, ddof=1)

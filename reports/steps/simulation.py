@@ -20,7 +20,7 @@ def add(run: Run) -> None:
     if len(short := day.book.trades["trade_id"][short_of_target(day.book, day.market)]):
         named = ", ".join(short[:MOST_NAMED]) + (" and others" if len(short) > MOST_NAMED else "")
         result.findings.append(f"{len(short):,} simulated trades miss their target error ({named}): give them `paths`")
-    note = f"{count:,} trades are simulated, on the same paths in every bump and scenario."
+    note = f"{count:,} trades are simulated, on the same paths in every scenario."
     plan, pnl = run.shared["forecaster"].plans()[0], run.shared["headline_pnl"][:, 0]
     if plan.method not in NOT_ATTRIBUTED:
         worst = np.argsort(pnl, kind="stable")[:TAIL_SCENARIOS]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from risk.book import Book, Leg
+from risk.book import Book
 from risk.greeks.units import Derivatives, Marks
 from risk.market.dates import DAYS_A_YEAR
 from risk.pricing.jets import Array
@@ -57,11 +57,6 @@ def _term(book: Book, name: str) -> Array:
     return found
 
 
-def _smoothed(leg: Leg, scale: float) -> Leg:
-    more = {"node_scale": np.full(len(leg.trades), scale**-0.25)} if "node_gap" in leg.terms else {}
-    return replace(leg, terms={**leg.terms, **more})
-
-
 def for_greeks(book: Book) -> Book:
     """Tells the routines that ask that their values are about to be differenced."""
     flagged = [{"for_greeks": np.ones(len(leg.trades), bool)} if "for_greeks" in leg.terms else {} for leg in book.legs]
@@ -71,11 +66,9 @@ def for_greeks(book: Book) -> Book:
 
 def finite_differences(book: Book, market: Any, marks: Marks, scale: float = 1.0) -> tuple[Derivatives, Derivatives]:
     """Derivatives of a book of priced trades at `scale` times the usual steps, and how far off each may fairly be."""
-    book, spans = replace(book, legs=[_smoothed(leg, scale) for leg in book.legs]), _term(book, "kink_span")
-    book, caps = for_greeks(book), _term(book, "longest_step")
+    book, spans, caps = for_greeks(book), _term(book, "kink_span"), _term(book, "longest_step")
     share, rough = scale * by_routine(book, "step", FORMULA_STEP), spans > 0
-    wide_share = np.where(rough, ROUGH_STEPS / np.sqrt(scale), 1.0) * share
-    share = np.where(_term(book, "node_gap") > 0, share, wide_share)
+    share[rough] *= ROUGH_STEPS / np.sqrt(scale)
     share[marks.deviation == 0] = scale * FORMULA_STEP
     unit = np.where(marks.is_normal, np.maximum(np.abs(marks.spot), 1.0), 1.0)
     width = np.where(marks.deviation > 0, marks.deviation, LINEAR_WIDTH * unit)
@@ -89,7 +82,7 @@ def finite_differences(book: Book, market: Any, marks: Marks, scale: float = 1.0
     spot_step = _rounded(np.maximum(np.minimum(share * width, longest), 1e-11 * unit))
     one_sided = np.minimum(below, above) < 3 * spot_step
     spot_step = np.where(one_sided & (above < below), -spot_step, spot_step)
-    vol_step = _rounded(np.where(rough, ROUGH_VOL_SHARE, 1.0) * wide_share * vol)
+    vol_step = _rounded(np.where(rough, ROUGH_VOL_SHARE, 1.0) * share * vol)
     rolls_far = rough & (marks.years * DAYS_A_YEAR >= 1)
     steps = np.column_stack([spot_step, vol_step, one_sided, marks.is_normal, rolls_far])
     rate_step = RATE_STEP * np.where(marks.is_normal, FORMULA_STEP * LINEAR_WIDTH, np.abs(spot_step))

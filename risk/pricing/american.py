@@ -5,13 +5,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebval
-from scipy.special import ndtr
 
 from risk.pricing.black import bachelier, black
-from risk.pricing.exercise_boundary import LOWER, UPPER, Boundary, boundary, time_quadrature
+from risk.pricing.compiling import kernel
+from risk.pricing.exercise_boundary import LOWER, NODES, TO_SERIES, UPPER, boundary, time_quadrature
 from risk.pricing.jets import Array
+from risk.pricing.lane_maths import at_most, exp, normal
+from risk.pricing.lanes import WIDTH, Lanes, Table, every, in_lanes, load, sqrt, store, traced
 from risk.pricing.models import Batch, Routine
+from risk.pricing.pointers import aligned_zeros
 from risk.pricing.slices import SMALLEST_DEVIATION, smile_deviation
 
 TIMES, WEIGHTS = time_quadrature(56, crowding=1.5)  # crowded towards now, for gamma beside the boundary
@@ -46,60 +48,97 @@ def _value(batch: Batch, is_normal: bool) -> tuple[Array, Array]:
     interest = alive * (waiting - market.log_discount)
     income = interest - alive * (market.log_forward - market.log_spot)
     rates = np.where(sign > 0, income, interest), np.where(sign > 0, interest, income)
-    premium, exercised = put_premium(*(table.ravel() for table in np.broadcast_arrays(log_spot, *rates, deviation)))
+    premium, exercised = put_premium(
+        np.array([log_spot, *rates, np.maximum(deviation, LEAST_DEVIATION)]).reshape(4, -1)
+    )
     held = market.discount * european + np.exp(waiting) * unit * premium.reshape(european.shape)
     values = np.where(exercised.reshape(held.shape), np.exp(waiting) * sign * (market.spot - strike), held)
     return values, np.zeros_like(values)
 
 
-def put_premium(log_spot: Array, rate: Array, payout: Array, deviation: Array) -> tuple[Array, Array]:
-    """Of a put with a strike and a life of one, and whether to exercise it now."""
+def put_premium(cases: Array) -> tuple[Array, Array]:
+    """Of a put with a strike and a life of one, and whether to exercise it now.
+
+    The rows of `cases` are log spot, rate, payout and deviation.
+    """
+    _, rate, payout, deviation = cases
     premium, exercised = np.zeros(len(rate)), np.zeros(len(rate), dtype=bool)
-    deviation = np.maximum(deviation, LEAST_DEVIATION)
     pays = (rate > LEAST_INTEREST) | (payout < np.minimum(rate, 0.0) - LEAST_INTEREST)
-    for which, sides in ((pays & (rate >= 0), (UPPER,)), (pays & (rate < 0), (UPPER, LOWER))):
-        if which.any():
-            premium[which], exercised[which] = _premium(
-                log_spot[which], rate[which], payout[which], deviation[which], sides
-            )
+    # Between two negative rates that nearly agree, exercise pays so little and so briefly that rounding hides it.
+    excess = rate - payout
+    between = pays & (rate < 0) & (excess**3 > LEAST_INTEREST * (rate * deviation) ** 2)
+    for which, sides in ((pays & (rate >= 0), (UPPER,)), (between, (UPPER, LOWER))):
+        if count := np.count_nonzero(which):
+            found = _premium(in_lanes(cases[:, which]), sides)
+            premium[which], exercised[which] = (table.ravel()[:count] for table in found)
     return premium, exercised
 
 
-def _premium(
-    log_spot: Array, rate: Array, payout: Array, deviation: Array, sides: tuple[float, ...]
-) -> tuple[Array, Array]:
+def _premium(puts: Array, sides: tuple[float, ...]) -> tuple[Array, Array]:
     """With both rates negative there are two boundaries, which may meet (Andersen and Lake 2021)."""
+    log_spot, rate, payout, deviation = puts.swapaxes(0, 1)
 
-    def solved(span: Array, which: Any = ...) -> list[Boundary]:
-        return [
-            boundary(rate[which] * span, payout[which] * span, deviation[which] * np.sqrt(span), side) for side in sides
-        ]
+    def solved(span: Array, chunks: Any = ...) -> list[tuple[Array, Array]]:
+        scaled = (rate * span)[chunks], (payout * span)[chunks], (deviation * np.sqrt(span))[chunks]
+        return [boundary(*scaled, side) for side in sides]
 
     decay = rate + 0.5 * ((rate - payout) / deviation - 0.5 * deviation) ** 2
     span = settled = 1.0 / np.maximum(decay / SETTLING_TIMES, 1.0)
     if LOWER in sides:
         gap = np.log(payout / rate)
-        span, growing = np.minimum(settled, (gap / (8.0 * deviation)) ** 2), np.ones(len(gap), dtype=bool)
+        span = np.minimum(settled, (gap / (8.0 * deviation)) ** 2)
         for _ in range(CLOSING_ROUNDS):
-            growing &= span < settled
-            closed = sum(edge.last_move for edge in solved(span[growing], growing))
-            span[growing] = np.minimum(settled[growing], span[growing] * (gap[growing] / closed) ** 2)
-    reach = np.where(span < settled, span, 1.0)[:, None]  # the most time left at which exercise can pay
+            growing = span < settled
+            some = growing.any(axis=1)
+            closed = np.exp([logs[:, -1] for _, logs in solved(span, some)]).sum(axis=0)
+            span[some] = np.where(
+                growing[some], np.minimum(settled[some], span[some] * (gap[some] / closed) ** 2), span[some]
+            )
+    reach = np.where(span < settled, span, 1.0)  # the most time left at which exercise can pay
 
-    left = reach * (1.0 - TIMES)
-    times, roots = 1.0 - reach + reach * TIMES, np.sqrt(np.minimum(left / span[:, None], 1.0))
-    spread = deviation[:, None] * np.sqrt(times)
-    on_strike = rate[:, None] * np.exp(-rate[:, None] * times)
-    on_asset = payout[:, None] * np.exp(log_spot[:, None] - payout[:, None] * times)
-    premium, exercised = np.zeros(len(rate)), reach[:, 0] == 1.0
-    for side, edge in zip(sides, solved(span), strict=True):
-        moves = roots * np.exp(chebval(2.0 * roots - 1.0, edge.series.T[..., None], tensor=False))
-        d1 = (
-            (log_spot - edge.start)[:, None] + side * moves + (rate - payout)[:, None] * times
-        ) / spread + 0.5 * spread
-        premium += side * (reach * WEIGHTS * (on_strike * ndtr(spread - d1) - on_asset * ndtr(-d1))).sum(axis=1)
-        exercised &= side * (log_spot - edge.start) <= -edge.last_move
+    premium, exercised = np.zeros(rate.shape), reach == 1.0
+    for side, (start, logs) in zip(sides, solved(span), strict=True):
+        cases = np.array([log_spot, rate, payout, deviation, start, span, reach])
+        _add_premium(premium, cases, logs, side, TIMES, WEIGHTS, TO_SERIES, aligned_zeros(NODES, WIDTH))
+        exercised &= side * (log_spot - start) <= -np.exp(logs[:, -1])
     return premium, exercised
+
+
+@traced
+def _gain(cases: Table, series: Table, chunk: int, side: float, share: float) -> Lanes:
+    """The rate at which exercise gains, at this share of the reach. The boundary is summed by Clenshaw's rule."""
+    log_spot, rate, payout, deviation, start, span, reach = (cases[row, chunk] for row in range(7))
+    time, root = 1.0 - reach + reach * share, sqrt(at_most(reach * (1.0 - share) / span, 1.0))
+    x, nearer, further = 2.0 * root - 1.0, series[NODES - 1], 0.0
+    for order in range(NODES - 2, 0, -1):
+        nearer, further = series[order] + 2.0 * x * nearer - further, nearer
+    move, spread = root * exp(series[0] + x * nearer - further), deviation * sqrt(time)
+    d1 = (log_spot - start + side * move + (rate - payout) * time) / spread + 0.5 * spread
+    on_strike, on_asset = rate * exp(-rate * time), payout * exp(log_spot - payout * time)
+    return side * reach * (on_strike * normal(spread - d1)[0] - on_asset * normal(-d1)[0])
+
+
+@kernel
+def _add_premium(
+    premium: Array,
+    cases: Array,
+    logs: Array,
+    side: float,
+    times: Array,
+    weights: Array,
+    to_series: Array,
+    series: Array,
+) -> None:
+    for chunk in range(len(premium)):
+        for order in range(len(series)):
+            coefficient = every(0.0)
+            for node in range(len(series)):
+                coefficient += to_series[order, node] * load(logs, chunk, node)
+            store(coefficient, series, order)
+        gains = load(premium, chunk)
+        for point in range(len(times)):
+            gains += weights[point] * _gain(cases, series, chunk, side, times[point])
+        store(gains, premium, chunk)
 
 
 AMERICAN = Routine("closed_form", partial(_value, is_normal=False), step=1e-3, tolerance=2e-3, trades_a_task=32)

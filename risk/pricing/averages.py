@@ -5,95 +5,68 @@ weight of all other fixings; `fixing_shares`, arrays of their times as shares of
 smile is read; and `vol_step`, by which the vol to each fixing is below that to the next.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from risk.pricing.black import bachelier, black
 from risk.pricing.jets import Array
 from risk.pricing.models import Batch, Routine
-from risk.pricing.monte_carlo.engine import Rows, groups, identities, rising, term_structures
-from risk.pricing.slices import SMALLEST_DEVIATION, Slice, smile_deviation
+from risk.pricing.slices import SMALLEST_DEVIATION, smile_deviation
+from risk.pricing.timelines import Timelines, increments
 
 PANELS = 64
 # Two points at these places in each panel give its average the variance of a continuous one, 1/3.
 CONTINUOUS_SHARES = ((np.arange(PANELS)[:, None] + [1 / 6, 5 / 6]) / PANELS).ravel()
 
 
-class Fixings(NamedTuple):
-    """The fixings to come, as trades x scenarios x fixings; the rest as trades x 1."""
+class Fixings:
+    """The fixings to come. A fixing that time rolls past is at spot; a normal price's `log_forward` is its forward."""
 
-    trades: Rows
-    log_forward: Array  # for normal prices, the forward itself
-    variance: Array
-    weight: Array  # of each fixing
-    fixed: Array
-    strike: Array
-    sign: Array
-    discount: Array
+    def __init__(self, batch: Batch) -> None:
+        terms, market = batch.terms, batch.market
+        times = [shares * life for shares, life in zip(terms["fixing_shares"], terms["life"], strict=True)]
+        self.lines = lines = Timelines.of(batch, times, batch.elapsed)
+        self.fixed, self.strike, self.sign = (terms[name][:, None] for name in ("fixed", "strike", "sign"))
+        self.weight = (terms["open_share"] / (lines.starts[1:] - lines.starts[:-1]))[:, None]  # of each fixing
+        self.left = lines.starts[1:][lines.trade] - np.arange(len(lines.trade))  # fixings, this one included
+        if terms["vol_step"].any():
+            steps = (terms["vol_step"][lines.trade] * np.sqrt(lines.years) * (self.left - 1))[:, None]
+            lines.variance[:] = np.where(steps != 0, (np.sqrt(lines.variance) - steps) ** 2, lines.variance)
+        ratio = smile_deviation(market._replace(deviation=1.0), np.log(terms["smile_strike"][:, None]))
+        lines.variance[:] *= (ratio * ratio)[lines.trade]
+        lines.cut_falling_variance()
 
-    @property
-    def step_variance(self) -> Array:
-        return np.diff(self.variance, prepend=0.0)
+    def loadings(self) -> Array:
+        """The standard deviation that each step gives the average."""
+        lines, steps = self.lines, increments(self.lines.variance)
+        steps[lines.starts[:-1]] = lines.variance[lines.starts[:-1]]
+        return np.sqrt(steps) * (self.weight[lines.trade] * self.left[:, None])
 
-    @property
-    def later_weight(self) -> Array:
-        """Of the fixings that each step moves."""
-        return self.weight[..., None] * np.arange(self.variance.shape[-1], 0, -1)
+    def deviation(self) -> tuple[Array, Array]:
+        """Of the average, or of its log if geometric; and its inverse."""
+        deviation = np.sqrt(self.lines.sums(self.loadings() ** 2))
+        return deviation, 1.0 / np.maximum(deviation, SMALLEST_DEVIATION)
 
-
-def fixings(batch: Batch, trades: Rows, *keys: Any) -> Iterator[Fixings]:
-    """For each group of trades with one schedule and the same keys. A fixing that time rolls past is at spot."""
-    terms, market = batch.terms, Slice(*np.broadcast_arrays(*batch.market))
-    for group in groups(trades, identities(terms["fixing_shares"]), *keys):
-        share, fixed, strike, sign, step = (
-            terms[name][group, None] for name in ("open_share", "fixed", "strike", "sign", "vol_step")
-        )
-        shares = terms["fixing_shares"][group[0]]
-        times = np.clip(shares * terms["life"][group, None] - batch.elapsed, 0.0, batch.years[group, None])
-        log_forward, variance, _ = term_structures(batch, group, times)
-        at_expiry = Slice(*(table[group] for table in market))
-        if step.any():
-            steps = step * np.sqrt(times) * np.arange(len(shares))[::-1]
-            variance = (np.sqrt(variance) - steps[:, None]) ** 2
-        in_deviations = at_expiry._replace(deviation=1.0)
-        variance *= smile_deviation(in_deviations, np.log(terms["smile_strike"][group, None]))[..., None] ** 2
-        yield Fixings(
-            group, log_forward, rising(variance), share / len(shares), fixed, strike, sign, at_expiry.discount
-        )
+    def geometric_centre(self) -> Array:
+        """The mean of the geometric average's log."""
+        return self.fixed + self.weight * self.lines.sums(self.lines.log_forward - 0.5 * self.lines.variance)
 
 
 def _geometric(batch: Batch) -> tuple[Array, Array]:
     """Kemna and Vorst (1990), on term structures: the average is lognormal."""
-    values = np.empty(batch.market.spot.shape)
-    for due in fixings(batch, np.arange(len(values))):
-        deviation, inverse = _deviation(due)
-        log_forward = geometric_centre(due) + 0.5 * deviation**2
-        moneyness = log_forward - np.log(due.strike)
-        values[due.trades] = due.discount * black(
-            np.exp(log_forward), due.strike, moneyness, deviation, inverse, due.sign
-        )
-    return values, np.zeros_like(values)
+    due = Fixings(batch)
+    deviation, inverse = due.deviation()
+    log_forward = due.geometric_centre() + 0.5 * deviation**2
+    values = black(np.exp(log_forward), due.strike, log_forward - np.log(due.strike), deviation, inverse, due.sign)
+    return batch.market.discount * values, np.zeros_like(values)
 
 
 def _normal(batch: Batch) -> tuple[Array, Array]:
-    values = np.empty(batch.market.spot.shape)
-    for due in fixings(batch, np.arange(len(values))):
-        forward = due.fixed + due.weight * due.log_forward.sum(axis=-1)
-        values[due.trades] = due.discount * bachelier(forward, due.strike, *_deviation(due), due.sign)
-    return values, np.zeros_like(values)
-
-
-def geometric_centre(due: Fixings) -> Array:
-    """The mean of the geometric average's log."""
-    return due.fixed + due.weight * (due.log_forward - 0.5 * due.variance).sum(axis=-1)
-
-
-def _deviation(due: Fixings) -> tuple[Array, Array]:
-    deviation = np.sqrt((due.step_variance * due.later_weight**2).sum(axis=-1))
-    return deviation, 1.0 / np.maximum(deviation, SMALLEST_DEVIATION)
+    due = Fixings(batch)
+    forward = due.fixed + due.weight * due.lines.sums(due.lines.log_forward)
+    values = bachelier(forward, due.strike, *due.deviation(), due.sign)
+    return batch.market.discount * values, np.zeros_like(values)
 
 
 GEOMETRIC_ASIAN = Routine("closed_form", _geometric, step=1e-3, tolerance=1e-3, trades_a_task=16)

@@ -4,21 +4,21 @@ A boundary solves the smooth-pasting integral equation (Kim 1990). As in Anderse
 polynomial in the root of time, found by collocation; here by Newton's method, so that it is smooth in its inputs.
 """
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.maths import NORMAL_PEAK, minimum
-from risk.pricing.vector import exp_in_range, tail_fraction
+from risk.pricing.lane_maths import at_least, at_most, clip, exp, log, normal
+from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, sqrt, store, total, traced, where
+from risk.pricing.pointers import aligned_zeros
 
 UPPER, LOWER = 1.0, -1.0  # exercise lies below the upper boundary, and above the lower one if there is one
 NODES, POINTS_A_NODE = 12, 12
 SETTLED = 1e-6  # a Newton step, relatively; what is left after it is about its square
 MOST_ITERATIONS = 30
+RATE, PAYOUT, DEVIATION, START, FLOW = range(5)  # of a case
+TIME, WEIGHT, INVERSE_ROOT, ROOT_LEFT, SHARES = range(5)  # of a point; from SHARES on, each node's share in it
 
 
 def time_quadrature(points: int, crowding: float = 1.0) -> tuple[Array, Array]:
@@ -30,126 +30,163 @@ def time_quadrature(points: int, crowding: float = 1.0) -> tuple[Array, Array]:
 
 
 ROOTS = 0.5 * (1.0 - np.cos(np.pi * (np.arange(NODES) + 0.5) / (NODES - 0.5)))  # of the time left at each node
-TO_SERIES = np.linalg.inv(chebyshev.chebvander(2.0 * ROOTS - 1.0, NODES - 1))
+TO_SERIES: Array = np.linalg.inv(chebyshev.chebvander(2.0 * ROOTS - 1.0, NODES - 1)).astype(float)
 
 
-def _points() -> tuple[Array, Array]:
-    """For all nodes' quadrature points: (time, weight, 1 / root of time, root of time left), and the interpolation."""
-    times, weights = (np.outer(ROOTS**2, column).ravel() for column in time_quadrature(POINTS_A_NODE))
-    left = np.sqrt(np.repeat(ROOTS**2, POINTS_A_NODE) - times)
-    interpolation = chebyshev.chebvander(2.0 * left - 1.0, NODES - 1) @ TO_SERIES
-    return np.array([times, weights, times**-0.5, left]), np.ascontiguousarray(interpolation.T)
+def _points() -> Array:
+    """Nodes x their quadrature points x the columns above."""
+    times, weights = (np.outer(ROOTS**2, column) for column in time_quadrature(POINTS_A_NODE))
+    left = np.sqrt(ROOTS[:, None] ** 2 - times)
+    return np.dstack([times, weights, times**-0.5, left, chebyshev.chebvander(2.0 * left - 1.0, NODES - 1) @ TO_SERIES])
 
 
-POINTS, INTERPOLATION = _points()
+POINTS = _points()
 
 
-class Boundary(NamedTuple):
-    """With time t left, the log boundary is start - side x sqrt(t) exp(series(sqrt(t)))."""
+def boundary(rate: Array, payout: Array, deviation: Array, side: float) -> tuple[Array, Array]:
+    """Its start, and its logs at the nodes. With time t left, the log boundary is start - side x sqrt(t) exp(log).
 
-    start: Array
-    series: Array  # cases x Chebyshev coefficients
-
-    @property
-    def last_move(self) -> Array:
-        return np.exp(self.series.sum(axis=1))
-
-
-def boundary(rate: Array, payout: Array, deviation: Array, side: float) -> Boundary:
-    """`rate` is the interest on the strike and `payout` the yield of the asset."""
-    starts_low = (payout > rate) | (side == LOWER)
-    ratio = np.divide(rate, payout, out=np.ones_like(rate), where=starts_low)
-    cases = np.column_stack([rate / ratio, payout, deviation, np.log(ratio), rate - payout + 0.5 * deviation**2])
-    logs = _first_guess(rate[:, None], cases, side)
-    unsettled = np.arange(len(rate))
-    for _ in range(MOST_ITERATIONS):
-        misses, slopes = np.empty((len(unsettled), NODES, 1)), np.empty((len(unsettled), NODES, NODES))
-        scratch = np.empty((6, POINTS.shape[1]))
-        _linearise(misses, slopes, logs[unsettled], cases[unsettled], side, ROOTS, POINTS, INTERPOLATION, *scratch)
-        steps = np.linalg.solve(slopes, -misses)[..., 0]
-        logs[unsettled] += np.log1p(np.clip(steps, -0.4, 0.6))
-        unsettled = unsettled[np.abs(steps).max(axis=1) > SETTLED]
-        if not len(unsettled):
-            break
-    logs[unsettled] = np.nan  # `revalue` refuses it
-    return Boundary(cases[:, 3], np.einsum("cn,kn->ck", logs, TO_SERIES))
+    `rate` is the interest on the strike and `payout` the yield of the asset, as chunks x lanes; the logs are chunks x
+    nodes x lanes, and NaN where they do not settle, which `revalue` refuses.
+    """
+    ratio = np.divide(rate, payout, out=np.ones_like(rate), where=(payout > rate) | (side == LOWER))
+    cases = np.array([rate, payout, deviation, np.log(ratio), rate / ratio]).swapaxes(0, 1).copy()
+    logs = aligned_zeros(len(cases), NODES, WIDTH)
+    _solve(
+        logs, cases, side, ROOTS, POINTS, aligned_zeros(NODES, NODES + 1, WIDTH), aligned_zeros(POINTS_A_NODE, 4, WIDTH)
+    )
+    return cases[:, START], logs
 
 
-def _first_guess(rate: Array, cases: Array, side: float) -> Array:
+def _columns(cases: Table, chunk: int) -> list[Lanes]:
+    return [cases[chunk, column] for column in range(FLOW + 1)]
+
+
+@traced
+def _first_guess(cases: Table, chunk: int, side: float, root: float) -> Lanes:
     """Near the strike a boundary leaves as sqrt(-t ln t), and away from it as 0.6 sqrt(t)."""
-    flow, payout, deviation, start, _ = cases.T[..., None]
-    gain = np.abs(flow - payout) * ROOTS / deviation + np.abs(flow) * ROOTS**2
-    steep = np.sqrt(np.log(2.0 + 1.0 / (4.0 * gain) ** 2)) - 0.6
-    deviations = 0.6 + (side == UPPER) * steep * np.exp(start / (deviation * ROOTS * steep))
-    return np.log(deviation * deviations / (1.0 + np.abs(rate - payout) * ROOTS / deviation))
+    rate, payout, deviation, start, flow = _columns(cases, chunk)
+    gain = abs(flow - payout) * root / deviation + abs(flow) * root * root
+    steep = sqrt(log(2.0 + 1.0 / (16.0 * gain * gain))) - 0.6
+    deviations = 0.6 + where(side > 0.0, steep * exp(clip(start / (deviation * root * steep), -700.0, 0.0)), 0.0)
+    return log(deviation * deviations / (1.0 + abs(rate - payout) * root / deviation))
+
+
+@traced
+def _move(logs: Table, chunk: int, node: int, root: float) -> Lanes:
+    return root * exp(logs[chunk, node])
+
+
+@traced
+def _at_point(
+    slopes: Table, logs: Table, cases: Table, points: Table, chunk: int, node: int, point: int, side: float, own: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The point's part of the two integrals. `slopes` gets theirs in d, and the second one's in the boundary there."""
+    rate, payout, deviation, _, flow = _columns(cases, chunk)
+    time, weight, inverse_root, root_left = (points[node, point, column] for column in range(SHARES))
+    parts = [logs[chunk, other] * points[node, point, SHARES + other] for other in range(NODES)]
+    move, per_deviation = (
+        root_left * exp(sum(parts[2::2], parts[0]) + sum(parts[3::2], parts[1])),
+        inverse_root / deviation,
+    )
+    d = (move - own + side * (rate - payout + 0.5 * deviation * deviation) * time) * per_deviation
+    weight, (chance, density) = weight * exp(-payout * time), normal(d)
+    density, signed = weight * density * per_deviation, side * move
+    net = flow - payout + flow * where(abs(signed) < 1e-8, signed, exp(at_most(signed, 700.0)) - 1.0)
+    slopes[point, 0], slopes[point, 1] = abs(payout) * density, -net * d * per_deviation * density
+    slopes[point, 2], slopes[point, 3] = side * (net + payout) * density, move
+    return abs(payout) * weight * chance, net * density
+
+
+@traced
+def _miss(
+    system: Table, cases: Table, chunk: int, node: int, side: float, root: float, own: Lanes, held: Lanes, flows: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Starts the node's row of the system. Gives the miss's slopes in the two integrals and in its own move."""
+    rate, payout, deviation, start, _ = _columns(cases, chunk)
+    time, per_deviation = root * root, 1.0 / (deviation * root)
+    chance, density = normal((start - own + (rate - payout + 0.5 * deviation * deviation) * time) * per_deviation)
+    at_expiry, is_plus = where(side > 0.0, exp(-payout * time), 0.0), side * payout > 0.0
+    plus, minus = at_expiry * chance + where(is_plus, held, 0.0), flows + where(is_plus, 0.0, held)
+    for other in range(NODES):
+        system[node, other] = 0.0
+    system[node, NODES] = -log(plus / minus)
+    return (
+        where(is_plus, 1.0, -1.0) / where(is_plus, plus, minus),
+        -1.0 / minus,
+        -at_expiry * density * per_deviation / plus,
+    )
+
+
+@traced
+def _spread_slope(
+    system: Table, slopes: Table, points: Table, node: int, point: int, by_held: Lanes, by_flow: Lanes
+) -> Lanes:
+    """Hands the slope in the boundary at this point to the nodes; gives that in the node's own move."""
+    slope = by_held * slopes[point, 0] + by_flow * slopes[point, 1]
+    by_log = slopes[point, 3] * (slope + by_flow * slopes[point, 2])
+    for other in range(NODES):
+        system[node, other] += by_log * points[node, point, SHARES + other]
+    return -slope
+
+
+@traced
+def _rotate(system: Table, pivot: int, row: int) -> None:
+    """Clears this row's entry under the pivot. A rotation needs no search for a pivot, which lanes could not share."""
+    top, bottom = system[pivot, pivot], system[row, pivot]
+    inverse = 1.0 / sqrt(at_least(top * top + bottom * bottom, 1e-300))
+    cosine, sine = top * inverse, bottom * inverse
+    for column in range(NODES + 1):
+        top, bottom = system[pivot, column], system[row, column]
+        system[pivot, column], system[row, column] = cosine * top + sine * bottom, cosine * bottom - sine * top
+
+
+@traced
+def _step(logs: Table, chunk: int, node: int, step: Lanes, moving: Lanes, still: Lanes) -> Lanes:
+    """Moves the lanes that have not settled; gives 1 where this node or an earlier one has further to go."""
+    logs[chunk, node] += where(moving > 0.0, log(1.0 + clip(step, -0.4, 0.6)), 0.0)
+    return where(abs(step) < SETTLED, still, moving)
+
+
+@traced
+def _unless(unsettled: Lanes, lanes: Lanes) -> Lanes:
+    return where(unsettled > 0.0, np.nan, lanes)
 
 
 @kernel
-def _linearise(
-    misses: Array,
-    slopes: Array,
-    logs: Array,
-    cases: Array,
-    side: float,
-    roots: Array,
-    points: Array,
-    interpolation: Array,
-    moves: Array,
-    owns: Array,
-    flows: Array,
-    yields: Array,
-    densities: Array,
-    flow_slopes: Array,
-) -> None:
-    """Each node's miss, and its slopes in all nodes' `logs`.
+def _solve(logs: Array, cases: Array, side: float, roots: Array, points: Array, system: Array, slopes: Array) -> None:
+    """Newton's method. A lane stops once it has settled, so it does not depend on the others.
 
-    With b the boundary at the node, B that at a time t later and d the usual d1 of b against B over t, the equation is
+    With b the boundary at a node, B that at a time t later and d the usual d1 of b against B over t, the equation is
     exp(-q) N(d1 against the strike) [upper only] + integral of exp(-q t) (q N(side d) - side (r / B - q) n(d) /
     (deviation sqrt(t))) dt = 0. The miss is the log ratio of its two signs, which is nearly linear.
     """
-    for case in range(logs.shape[0]):
-        flow, payout, inverse, drift = cases[case, 0], cases[case, 1], 1.0 / cases[case, 2], cases[case, 4]
-        for point in range(moves.size):
-            moves[point] = 0.0
-        for node in range(roots.size):
-            log, own = logs[case, node], roots[node] * math.exp(logs[case, node])
-            for point in range(moves.size):
-                moves[point] += log * interpolation[node, point]
-            for point in range(POINTS_A_NODE):
-                owns[node * POINTS_A_NODE + point] = own
-        for point in range(moves.size):
-            moves[point] = points[3, point] * exp_in_range(moves[point])
-        for point in range(moves.size):
-            time, move, per_deviation = points[0, point], moves[point], inverse * points[2, point]
-            d = (side * (move - owns[point]) + drift * time) * per_deviation
-            weight, size = points[1, point] * exp_in_range(-payout * time), minimum(abs(d), 35.0)
-            bell, (top, bottom) = exp_in_range(-0.5 * size * size), tail_fraction(size)
-            density = densities[point] = weight * NORMAL_PEAK * bell * per_deviation
-            yields[point] = weight * (1.0 - bell * top / bottom if side * d > 0.0 else bell * top / bottom)
-            flow_slopes[point] = -side * d * per_deviation * density
-        for point in range(moves.size):
-            move = side * moves[point]
-            flows[point] = flow - payout + flow * (move if abs(move) < 1e-8 else exp_in_range(move) - 1.0)
-
-        for node in range(roots.size):
-            first, root, own = node * POINTS_A_NODE, roots[node], owns[node * POINTS_A_NODE]
-            d = (cases[case, 3] - own + drift * root * root) * inverse / root
-            at_expiry = (side > 0.0) * math.exp(-payout * root * root)
-            plus, minus, held = at_expiry * 0.5 * math.erfc(-d / math.sqrt(2.0)), 0.0, 0.0
-            for point in range(first, first + POINTS_A_NODE):
-                minus += flows[point] * densities[point]
-                held += abs(payout) * yields[point]
-            is_plus = side * payout > 0.0
-            plus, minus = (plus + held, minus) if is_plus else (plus, minus + held)
-            misses[case, node, 0] = math.log(plus / minus)
-            by_held, by_flow = abs(payout) * (1.0 / plus if is_plus else -1.0 / minus), -1.0 / minus
-            by_own = -at_expiry * NORMAL_PEAK * math.exp(-0.5 * d * d) * inverse / (root * plus)
-            for point in range(first, first + POINTS_A_NODE):
-                slope = by_held * densities[point] + by_flow * flows[point] * flow_slopes[point]
-                by_own -= slope
-                moves[point] *= slope + by_flow * side * (flows[point] + payout) * densities[point]
-            for other in range(roots.size):
-                total = by_own * own if other == node else 0.0
-                for point in range(first, first + POINTS_A_NODE):
-                    total += moves[point] * interpolation[other, point]
-                slopes[case, node, other] = total
+    nodes = len(roots)
+    for chunk in range(len(cases)):
+        for node in range(nodes):
+            store(_first_guess(cases, chunk, side, roots[node]), logs, chunk, node)
+        moving = every(1.0)
+        for _ in range(MOST_ITERATIONS):
+            for node in range(nodes):
+                own = _move(logs, chunk, node, roots[node])
+                held = flows = every(0.0)
+                for point in range(len(slopes)):
+                    more_held, more_flows = _at_point(slopes, logs, cases, points, chunk, node, point, side, own)
+                    held, flows = held + more_held, flows + more_flows
+                by_held, by_flow, by_own = _miss(system, cases, chunk, node, side, roots[node], own, held, flows)
+                for point in range(len(slopes)):
+                    by_own += _spread_slope(system, slopes, points, node, point, by_held, by_flow)
+                store(load(system, node, node) + by_own * own, system, node, node)
+                for pivot in range(node):
+                    _rotate(system, pivot, node)
+            still = every(0.0)
+            for back in range(nodes):
+                node = nodes - 1 - back
+                step = load(system, node, nodes) / load(system, node, node)
+                for row in range(node):
+                    store(load(system, row, nodes) - step * load(system, row, node), system, row, nodes)
+                still = _step(logs, chunk, node, step, moving, still)
+            moving = still
+            if total(moving) == 0.0:
+                break
+        store(_unless(moving, load(logs, chunk, nodes - 1)), logs, chunk, nodes - 1)

@@ -66,7 +66,8 @@ class Routine:
     once on today's market, and gives further terms that all scenarios share, such as a path count.
 
     Where paths have small kinks, `prepare` gives `kink_span`, the distance in log spot over which they average out, and
-    steps are wider. A routine that also gives `node_gap` smooths itself in spot when it is handed `node_scale`.
+    steps are wider. `longest_step` caps the step in log spot. A routine that gives `for_greeks` has it set while
+    differences are taken, and may then use a smoother method.
     """
 
     name: str

@@ -11,7 +11,6 @@ from risk.market.dates import Days, years_between
 from risk.pricing.averages import CONTINUOUS_SHARES, GEOMETRIC_ASIAN, NORMAL_ASIAN
 from risk.pricing.jets import Array
 from risk.pricing.monte_carlo.asian import ARITHMETIC_ASIAN, SIMULATED_GEOMETRIC_ASIAN
-from risk.pricing.monte_carlo.engine import groups
 from risk.pricing.monte_carlo.settings import MOST_STEPS
 from risk.products.barrier_terms import CONTINUOUS, DAILY, MONITORING, SAME_TIME, WATCHES_A_YEAR, schedules
 from risk.products.contract import Dated, Mask, Product, Trades
@@ -92,7 +91,7 @@ def _timed_schedule(trades: Trades, monitoring: NDArray[Any], average: Array) ->
 
     shares, sound = np.full(len(trades), None), np.flatnonzero(~table.refused)
     spans = [np.clip(np.divide(times, life, out=np.ones(len(life)), where=life > 0), 0, 1) for times in (start, end)]
-    for rows in groups(sound, *spans, count):
+    for rows in _groups(sound, *spans, count):
         first, last, fixings = spans[0][rows[0]], spans[1][rows[0]], int(count[rows[0]])
         times = np.linspace(last, first, fixings)[::-1] if fixings else first + (last - first) * CONTINUOUS_SHARES
         shares[rows] = np.fromiter([times], object)
@@ -124,7 +123,7 @@ def _dated_schedule(trades: Trades, dated: Dated, monitoring: NDArray[Any], give
             continue
         past, ahead = days[days < history.as_of], years_between(history.as_of, days[days >= history.as_of])
         fixed_share[on_schedule] = len(past) / len(days)
-        for rows in groups(on_schedule, trades.years):
+        for rows in _groups(on_schedule, trades.years):
             times = ahead / max(trades.years[rows[0]], SAME_TIME) if len(ahead) else NO_FIXING
             shares[rows] = np.fromiter([times], object)
         _refuse_rolls(trades, dated, on_schedule, days)
@@ -138,6 +137,14 @@ def _dated_schedule(trades: Trades, dated: Dated, monitoring: NDArray[Any], give
             table.take(rows).refuse(geometric[rows] & (prices <= 0).any(), "average", "a past fixing is not above zero")
             average[rows] = np.where(geometric[rows], np.exp(np.log(prices).mean()), prices.mean())
     return Schedule(shares, fixed_share, average)
+
+
+def _groups(trades: NDArray[np.intp], *keys: Array) -> list[NDArray[np.intp]]:
+    """The trades, split so that each part agrees in every key."""
+    table = np.array([key[trades] for key in keys], dtype=float)
+    order = np.lexsort(table)
+    changes = np.flatnonzero(np.diff(table[:, order]).any(axis=0))
+    return np.split(trades[order], changes + 1) if len(trades) else []
 
 
 def _refuse_rolls(trades: Trades, dated: Dated, rows: NDArray[np.intp], days: Days) -> None:

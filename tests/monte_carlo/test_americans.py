@@ -74,6 +74,14 @@ def test_two_boundaries_that_meet(spot, years):
     assert risk.price(pd.DataFrame([row]), greeks=False)["price"].item() == pytest.approx(truth, abs=1.5e-3)
 
 
+def test_two_negative_rates_that_nearly_agree():
+    rows = pd.DataFrame(PUT | {"r_dom": -0.005, "r_for": -0.005 - np.geomspace(1e-14, 1e-6, 33), "vol": 0.1})
+    american, european = (
+        risk.price(rows.assign(product=name))[["price", "delta"]] for name in ("american", "european")
+    )
+    np.testing.assert_allclose(american, european, rtol=1e-5)
+
+
 def test_normal_prices():
     row = PUT | {"model": "bachelier", "spot": -10.0, "strike": 10.0, "r_dom": 0.08, "vol": 30.0}
     put, call = risk.price(pd.DataFrame([row, row | {"call_put": "call", "spot": 30.0}]))["price"]

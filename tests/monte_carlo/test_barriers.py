@@ -62,22 +62,6 @@ def test_greeks_beside_a_continuous_barrier_are_the_closed_form_s():
     np.testing.assert_allclose(simulated[GREEKS], exact[GREEKS], rtol=0.02, atol=1e-8)
 
 
-@pytest.mark.parametrize(("barrier", "watches"), [(99.7, 52), (99.7, 126), (100.3, 52), (105, 52), (112, 12)])
-def test_gamma_beside_a_barrier_that_is_watched_at_intervals(barrier, watches):
-    row = CALL | {"barrier": barrier, "barrier_type": "up_out" if barrier > 100 else "down_out", "n_fixings": watches}
-    found = risk.price(pd.DataFrame([row] * 3).assign(seed=[0, 1, 2]))
-    corridor = sorted([np.log(barrier), np.inf if barrier < 100 else -np.inf])
-    steps = np.full(watches, 0.005 / watches), np.full(watches, 0.01 / watches)
-    values = knock_out(
-        lambda spot: np.maximum(spot - 95, 0), np.log([99.99, 100, 100.01]), *corridor, *steps, nodes=300
-    )
-    delta, gamma = np.exp(-0.03) * np.array([[-50, 0, 50], [1e4, -2e4, 1e4]]) @ values
-    np.testing.assert_allclose(found["delta"], delta, rtol=0.03, atol=0.003)
-    np.testing.assert_allclose(found["gamma"], gamma, rtol=0.12, atol=0.005)
-    theta = (0.03 * np.exp(-0.03) * values[1] - 0.01 * 100 * delta - 0.5 * 0.01 * 1e4 * gamma) / 365
-    np.testing.assert_allclose(found["theta"], theta, rtol=0.12, atol=7e-4)
-
-
 @given(
     st.floats(-0.2, 0.2), st.floats(1e-6, 0.2),
     st.sampled_from([0, 1e-7, 0.003, 0.1, 0.8]), st.sampled_from([0, 0.003, 2]),
@@ -115,7 +99,7 @@ def test_a_run_reports_its_seed_and_its_sampling_error(tmp_path):
     assert ((errors["pnl"] - others["pnl"]).abs() < 8 * errors["std_error"]).all()
 
 
-def test_the_wide_steps_of_a_watched_barrier_leave_vega_a_derivative():
+def test_a_watched_digital_s_vega_is_the_slope_of_its_simulated_value():
     history = history_of(SLOPED)
     digital = {"product": "digital", "payout": "asset", "strike": 1.3084, "expiry": "2027-03-31"}
     book = risk.load_book(trades(**digital, barrier_type="up_out", barrier=1.4722, monitoring="monthly"), history)

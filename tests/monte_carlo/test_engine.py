@@ -1,13 +1,11 @@
-import numba
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 import risk
 from risk import threads
-from risk.pricing.monte_carlo.draws import POINTS, SCRAMBLES, Design, draw
-from risk.pricing.monte_carlo.normal import quantile
+from risk.pricing.monte_carlo.draws import SCRAMBLES, Design, draw
 from risk.problems import InputError
 from risk.products.settings import PricingSettings
 from tests import REFERENCE
@@ -23,15 +21,10 @@ def reference(name, row):
     return found.dropna().to_dict() | {"model": "monte_carlo"}, found.get("recomputed", found["expected"])
 
 
-def test_the_quantile_is_the_normal_one():
-    below = np.geomspace(1e-17, 0.499, 200)
-    compiled = numba.njit(lambda p: quantile(p, 1 - p))
-    np.testing.assert_allclose([compiled(p) for p in below], special.ndtri(below), rtol=1e-9)
-
-
 def test_each_scramble_is_a_net():
-    uniforms = draw(Design(np.ones(1).tobytes(), 40), 3, 0, 4).uniforms.reshape(40, 4, SCRAMBLES, POINTS)
-    by_scramble = uniforms.transpose(2, 0, 1, 3).reshape(SCRAMBLES, 40, -1)
+    parts = [draw(Design(np.ones(1).tobytes(), 40), 3, *part).uniforms for part in ((0, 77), (77, 179))]
+    by_scramble = np.concatenate(parts).T
+    assert by_scramble.shape == (SCRAMBLES, 40, 256)
     assert (np.sort(np.floor(256 * by_scramble)) == np.arange(256)).all()
     squares = 16 * np.floor(16 * by_scramble[:, 0]) + np.floor(16 * by_scramble[:, 1])
     assert (np.sort(squares) == np.arange(256)).all()
@@ -39,10 +32,11 @@ def test_each_scramble_is_a_net():
 
 def test_lifted_bridge_steps_are_independent_standard_normals():
     clock = np.array([5.0, 1, 1, 3, 1, 0.01, 8])
-    draws = draw(Design(clock.tobytes(), 1, (1.0, 1.5)), 0, 0, 32)
-    steps = draws.steps[:, :7].swapaxes(0, 1).reshape(7, -1) + np.sqrt(clock / clock.sum())[:, None] * draws.loose
-    np.testing.assert_allclose((steps * draws.weights) @ steps.T / steps.shape[1], np.eye(7), atol=5e-3)
-    assert stats.kstest(draws.loose[0], "norm").statistic < 1e-3
+    draws = draw(Design(clock.tobytes(), 1, (1.0, 1.5)), 0, 0, 2048)
+    normals = draws.normals.swapaxes(0, 1).reshape(9, -1)
+    steps = normals[:7] + np.sqrt(clock / clock.sum())[:, None] * normals[-1]
+    np.testing.assert_allclose((steps * draws.weights.ravel()) @ steps.T / steps.shape[1], np.eye(7), atol=5e-3)
+    assert stats.kstest(normals[-1], "norm").statistic < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -61,6 +55,14 @@ def test_the_95_percent_interval_covers_the_truth(row, truth):
     found = risk.price(pd.DataFrame([row] * 250).assign(seed=np.arange(250)), greeks=False)
     assert 0.90 <= ((found["price"] - truth).abs() <= 1.96 * found["std_error"]).mean() <= 0.99
     assert found["std_error"].max() < 1e-4 * row["spot"]
+
+
+@pytest.mark.parametrize("strike", [100.0, 106.0])
+def test_an_asian_s_interval_holds_on_its_fewest_paths(strike):
+    row = ASIAN | {"vol": 0.06, "strike": strike}
+    truth = risk.price(pd.DataFrame([row | {"paths": 2**17, "seed": 999}]), greeks=False)["price"].item()
+    found = risk.price(pd.DataFrame([row] * 500).assign(seed=np.arange(500)), greeks=False)
+    assert 0.90 <= ((found["price"] - truth).abs() <= 1.96 * found["std_error"]).mean() <= 0.99
 
 
 def test_the_error_follows_the_target_or_the_paths():

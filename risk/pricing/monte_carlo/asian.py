@@ -6,178 +6,299 @@ The gap is nearly a multiple of the average's conditional variance there, which 
 variate leaves of the gap is simulated, and as it depends on broad swings alone, on a few pooled fixings.
 """
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtr
 
-from risk.pricing.averages import fixings, geometric_centre
+from risk.pricing.averages import Fixings
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
+from risk.pricing.lane_maths import at_least, clip, exp, log, normal
+from risk.pricing.lanes import (
+    WIDTH,
+    Lanes,
+    Table,
+    every,
+    from_lanes,
+    in_lanes,
+    load,
+    sqrt,
+    total,
+    traced,
+    where,
+)
 from risk.pricing.models import Batch
-from risk.pricing.monte_carlo.draws import Design, Draws
-from risk.pricing.monte_carlo.engine import Rows, Simulation, by_case, ratio, simulated
-from risk.pricing.monte_carlo.normal import clip
-from risk.pricing.monte_carlo.payoff import TINY_VARIANCE, integrate
-from risk.pricing.vector import NORMAL_PEAK, exp_in_range, log
+from risk.pricing.monte_carlo.draws import SCRAMBLES, Design, Draws
+from risk.pricing.monte_carlo.engine import Estimate, Sampler, Simulation, Terms, add_to, mean_of, ratio, simulated
+from risk.pricing.monte_carlo.payoff import TINY_VARIANCE, Ending
+from risk.pricing.pointers import aligned_zeros
+from risk.pricing.timelines import Rows
 
 POOLS, PATHS_A_POOLING = 24, 2**14  # more paths get more pools, so that pooling errs by less than sampling
+FIRST_PATHS = 256
 WIDTHS = (1.7, 1.5, 1.5)
 FARTHEST_Z = 20.0
 NOTHING = 1e-200  # what a fixing without weight is worth, so that it has a logarithm
 WIDEST_CONTROLLED = 1.0  # deviation at expiry; beyond it the control variate is wilder than the gap
 FINER = 1 / 400  # of the usual target, since accuracy comes cheap here
 GAUSS_SHARES, GAUSS_WEIGHTS = (0.5 - 0.15**0.5, 0.5, 0.5 + 0.15**0.5), (5 / 18, 8 / 18, 5 / 18)
+NEWTON_STEPS, MOST_ORDERS = 7, 100
+DEVIATION, LIFT, PART, POWER, GROWTH = range(5)  # of each fixing
+Z, SCALE, CURVATURE, KNOWN = range(4)  # of each trade
+STRIKE, SIGN, CONTROLLED = range(3)
 
 
-def _arithmetic(batch: Batch, trades: Rows) -> Iterator[Simulation]:
-    terms = batch.terms
-    for due in fixings(batch, trades, terms["seed"], terms["paths"], terms["controlled"]):
-        shares, controlled, paths = (terms[name][due.trades[0]] for name in ("fixing_shares", "controlled", "paths"))
-        amounts, strike = due.weight[..., None] * np.exp(due.log_forward) + NOTHING, due.strike - due.fixed
-        counts = np.ones(len(shares))
-        exact = _Conditioned(amounts, due.variance, _clock(shares, counts), strike)
-        sign = due.sign[..., None]
-        bound = (amounts * ndtr(sign * (exact.lift - exact.z[..., None]))).sum(axis=-1) - strike * ndtr(
-            -due.sign * exact.z
-        )
-        known = due.sign * bound + (exact.control() if controlled else 0.0)
+class _Pools(NamedTuple):
+    """A schedule. The roots are of each step's share of Z's variance."""
 
-        pooled, pools = exact, POOLS * max(int(paths) // PATHS_A_POOLING, 1)
-        if controlled and len(shares) > pools:
-            starts = np.arange(pools) * len(shares) // pools
-            counts = np.add.reduceat(counts, starts)
-            amounts, variance, shares = (
-                np.add.reduceat(table, starts, axis=-1) for table in (amounts, due.variance, shares)
-            )
-            pooled = _Conditioned(amounts, variance / counts, _clock(shares / counts, counts), strike)
-        scalars = by_case(pooled.z, pooled.mean * pooled.density, controlled * pooled.curvature)
-        design, sample = Design(pooled.clock.tobytes(), 0, WIDTHS), partial(_sample_gap, pooled.steps(), scalars)
-        yield Simulation(due.trades, design, sample, partial(_add_gap, due.discount, known))
+    roots: Array  # by fixing
+    firsts: Rows  # the first fixing of each pool
+    counts: Array
+    pooled_roots: Array
+    design: Design
 
 
-def _clock(shares: Array, counts: Array) -> Array:
-    """Each step's share of Z's variance: its length times the square of the weight that it moves."""
-    clock = np.maximum(np.diff(shares, prepend=0.0), 1e-9) * np.cumsum(counts[::-1])[::-1] ** 2
-    return clock / clock.sum()
+@lru_cache(maxsize=1024)
+def _pools(schedule: bytes, most: int) -> _Pools:
+    def clock(shares: Array, counts: Array) -> Array:
+        """A step's length times the square of the weight that it moves."""
+        lengths = np.maximum(np.diff(shares, prepend=0.0), 1e-9) * np.cumsum(counts[::-1])[::-1] ** 2
+        return lengths / lengths.sum()
+
+    shares = np.frombuffer(schedule)
+    pools, ones = min(most, len(shares)), np.ones(len(shares))
+    firsts = np.arange(pools) * len(shares) // pools
+    counts = np.add.reduceat(ones, firsts)
+    pooled = clock(np.add.reduceat(shares, firsts) / counts, counts)
+    return _Pools(np.sqrt(clock(shares, ones)), firsts, counts, np.sqrt(pooled), Design(pooled.tobytes(), 0, WIDTHS))
 
 
-class _Conditioned:
-    """An average of lognormal prices with means `amounts`, at the Z where its conditional mean is the strike."""
+def _arithmetic(batch: Batch, terms: Terms) -> Simulation:
+    due, discount = Fixings(batch), batch.market.discount
+    lines, count = due.lines, discount.shape[1]
+    most = np.where(terms["controlled"], POOLS * np.maximum(terms["paths"] // PATHS_A_POOLING, 1), len(lines.trade))
+    pools = [_pools(shares.tobytes(), int(n)) for shares, n in zip(terms["fixing_shares"], most.tolist(), strict=True)]
+    amounts, starts = due.weight[lines.trade] * np.exp(lines.log_forward) + NOTHING, lines.starts
+    contracts = np.array([terms["strike"] - terms["fixed"], terms["sign"], terms["controlled"]]).T.copy()
+    steps, found = _conditioned(amounts, lines.variance, [its.roots for its in pools], starts, contracts)
+    known = from_lanes(found[:, :, KNOWN], count)
+    if any(len(its.firsts) < len(its.roots) for its in pools):
+        firsts = np.concatenate([its.firsts + start for its, start in zip(pools, starts, strict=False)])
+        variance = np.add.reduceat(lines.variance, firsts) / np.concatenate([its.counts for its in pools])[:, None]
+        starts, roots = np.searchsorted(firsts, starts), [its.pooled_roots for its in pools]
+        steps, found = _conditioned(np.add.reduceat(amounts, firsts), variance, roots, starts, contracts)
 
-    def __init__(self, amounts: Array, variance: Array, clock: Array, strike: Array) -> None:
-        self.clock, self.variance = clock, variance
-        self.deviation = np.sqrt(np.diff(variance, prepend=0.0) + TINY_VARIANCE)
-        self.lift = lift = np.cumsum(self.deviation * np.sqrt(clock), axis=-1)
-        at_zero, log_strike = amounts * np.exp(-0.5 * lift**2), np.log(np.maximum(strike, 1e-3 * NOTHING))
-        self.z = np.zeros(amounts.shape[:-1])
-        for _ in range(7):  # Newton's method on the log of the mean, which is convex and nearly straight
-            parts = at_zero * np.exp(lift * self.z[..., None])
-            self.mean = parts.sum(axis=-1)
-            self.parts = parts / self.mean[..., None]
-            self.slope = (self.parts * lift).sum(axis=-1)
-            self.z = np.clip(self.z - (np.log(self.mean) - log_strike) / self.slope, -FARTHEST_Z, FARTHEST_Z)
-        self.density = NORMAL_PEAK * np.exp(-0.5 * self.z**2)
-        self.curvature = 0.5 / np.maximum(self.slope, 1e-6)
+    def add(trade: int, sums: Array, draws: Draws) -> None:
+        _add_gaps(sums, draws.normals, draws.weights, steps, found, starts, trade)
 
-    def control(self) -> Array:
-        """The mean of curvature x (average / mean - 1)^2, in money; its double sum is a series of single ones."""
-        powers, grown = self.parts, np.exp(self.variance)
-        total, factor, order = np.full(self.z.shape, -1.0), 1.0, 0
-        while True:
-            term = factor * (powers * grown * (2.0 * np.cumsum(powers[..., ::-1], axis=-1)[..., ::-1] - powers)).sum(
-                axis=-1
-            )
-            counts = np.abs(term) > 1e-17
-            if not counts.any() or order == 100:
-                return self.mean * self.density * self.curvature * total
-            order += 1
-            total, factor, powers = total + counts * term, -factor / order, powers * self.lift
+    def estimate(means: Array) -> Estimate:
+        gap, residuals = mean_of(means[0])
+        return Estimate(discount * (known + gap), discount[..., None] * residuals)
 
-    def steps(self) -> Array:
-        return by_case(self.deviation, self.parts * np.exp(0.5 * (self.lift**2 - self.variance)), self.lift)
+    samplers = [Sampler(its.design, partial(add, trade)) for trade, its in enumerate(pools)]
+    return Simulation(samplers, np.zeros((len(pools), 1, count, SCRAMBLES)), estimate)
 
 
-def _sample_gap(steps: Array, scalars: Array, draws: Draws, cases: Rows) -> Iterator[tuple[str, Array]]:
-    gaps = np.empty((len(cases), draws.weights.size))
-    _gaps(gaps, draws.steps, steps[cases], scalars[cases], *np.empty((5, draws.steps.shape[2])))
-    yield "gap", gaps
+def _conditioned(
+    amounts: Array, variance: Array, roots: list[Array], starts: Rows, contracts: Array
+) -> tuple[Array, Array]:
+    """Averages of lognormal prices with means `amounts`, at the Z where each one's conditional mean is its strike.
+
+    Gives the columns above, by chunk of scenarios and by fixing or trade. KNOWN is the bound plus the control's mean.
+    """
+    amounts, variance = in_lanes(amounts), in_lanes(variance)
+    steps, found = (
+        aligned_zeros(*amounts.shape[:2], GROWTH + 1, WIDTH),
+        np.empty((len(amounts), len(roots), KNOWN + 1, WIDTH)),
+    )
+    _condition(steps, found, amounts, variance, np.concatenate(roots), starts, contracts)
+    return steps, found
 
 
-def _add_gap(discount: Array, known: Array, means: Any) -> Array:
-    return discount[..., None] * (known[..., None] + means["gap"])
+@traced
+def _lifted(steps: Table, chunk: int, at: int, variance: Lanes, root: float, lift: Lanes) -> Lanes:
+    steps[chunk, at, DEVIATION] = deviation = sqrt(abs(variance) + TINY_VARIANCE)
+    steps[chunk, at, LIFT] = lift = lift + deviation * root
+    return lift
+
+
+@traced
+def _given_z(
+    steps: Table, amounts: Table, chunk: int, at: int, z: Lanes, mean: Lanes, moment: Lanes
+) -> tuple[Lanes, Lanes]:
+    lift = steps[chunk, at, LIFT]
+    steps[chunk, at, PART] = part = amounts[chunk, at] * exp(lift * (z - 0.5 * lift))
+    return mean + part, moment + part * lift
+
+
+@traced
+def _newton_step(z: Lanes, mean: Lanes, moment: Lanes, strike: float) -> Lanes:
+    """On the log of the mean, which is convex and nearly straight."""
+    return clip(z - (log(mean) - log(at_least(strike, 1e-3 * NOTHING))) * (mean / moment), -FARTHEST_Z, FARTHEST_Z)
+
+
+@traced
+def _exercised(
+    steps: Table, amounts: Table, variance: Table, chunk: int, at: int, z: Lanes, mean: Lanes, sign: float
+) -> Lanes:
+    """The fixing's part of the bound. Also readies it for the control and for paths."""
+    lift, share = steps[chunk, at, LIFT], steps[chunk, at, PART] / mean
+    steps[chunk, at, POWER], steps[chunk, at, GROWTH] = share, exp(variance[chunk, at])
+    steps[chunk, at, PART] = share * exp(0.5 * (lift * lift - variance[chunk, at]))
+    return amounts[chunk, at] * normal(sign * (lift - z))[0]
+
+
+@traced
+def _series_term(steps: Table, chunk: int, at: int, term: Lanes, later: Lanes) -> tuple[Lanes, Lanes]:
+    power = steps[chunk, at, POWER]
+    steps[chunk, at, POWER] = power * steps[chunk, at, LIFT]
+    return term + power * steps[chunk, at, GROWTH] * (2.0 * later + power), later + power
+
+
+@traced
+def _if_it_counts(term: Lanes) -> Lanes:
+    return where(abs(term) > 1e-17, term, 0.0)
+
+
+@traced
+def _finish(found: Table, contracts: Table, chunk: int, trade: int, *sums: Lanes) -> None:
+    z, mean, moment, exercised, spread = sums
+    sign, (chance, density) = contracts[trade, SIGN], normal(-contracts[trade, SIGN] * z)
+    scale, curvature = mean * density, 0.5 * contracts[trade, CONTROLLED] / at_least(moment / mean, 1e-6)
+    known = sign * (exercised - contracts[trade, STRIKE] * chance) + scale * curvature * spread
+    for column, lanes in ((Z, z), (SCALE, scale), (CURVATURE, curvature), (KNOWN, known)):
+        found[chunk, trade, column] = lanes
 
 
 @kernel
-def _gaps(
-    gaps: Array, draws: Array, steps: Array, scalars: Array, bridge: Array, m0: Array, m1: Array, m2: Array, m3: Array
+def _condition(
+    steps: Array, found: Array, amounts: Array, variance: Array, roots: Array, starts: Rows, contracts: Array
 ) -> None:
-    """Each bridge's integral of (average - strike) n(Z) from its exercise point to the mean's, less the control.
+    """The control is curvature x (average / mean - 1)^2. The double sum in its mean is a series of single ones."""
+    for chunk in range(len(steps)):
+        for trade in range(len(contracts)):
+            first, end = starts[trade], starts[trade + 1]
+            lift = before = z = mean = moment = exercised = every(0.0)
+            for at in range(first, end):
+                lift = _lifted(steps, chunk, at, load(variance, chunk, at) - before, roots[at], lift)
+                before = load(variance, chunk, at)
+            for _ in range(NEWTON_STEPS):
+                mean = moment = every(0.0)
+                for at in range(first, end):
+                    mean, moment = _given_z(steps, amounts, chunk, at, z, mean, moment)
+                z = _newton_step(z, mean, moment, contracts[trade, STRIKE])
+            for at in range(first, end):
+                exercised += _exercised(steps, amounts, variance, chunk, at, z, mean, contracts[trade, SIGN])
+            spread, factor = every(-1.0), contracts[trade, CONTROLLED]
+            for order in range(1, MOST_ORDERS):
+                term = later = every(0.0)
+                for back in range(end - first):
+                    term, later = _series_term(steps, chunk, end - 1 - back, term, later)
+                term = _if_it_counts(term * factor)
+                if total(term) == 0.0:
+                    break
+                spread, factor = spread + term, -factor / order
+            _finish(found, contracts, chunk, trade, z, mean, moment, exercised, spread)
+
+
+@traced
+def _fix(
+    steps: Table, chunk: int, at: int, lane: int, draw: Lanes, *sums: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """The bridge one step on, and the prices so far times the first powers of their lifts."""
+    deviation, lift, part = (steps[chunk, at, column, lane] for column in (DEVIATION, LIFT, PART))
+    bridge = sums[0] + deviation * draw
+    price = part * exp(bridge)
+    once = price * lift
+    twice = once * lift
+    return bridge, sums[1] + price, sums[2] + once, sums[3] + twice, sums[4] + twice * lift
+
+
+@traced
+def _gap(found: Table, chunk: int, trade: int, lane: int, m0: Lanes, m1: Lanes, m2: Lanes, m3: Lanes) -> Lanes:
+    """A bridge's integral of (average - strike) n(Z) from its exercise point to the mean's, less the control.
 
     Near that point the log of the average is a cubic in Z, whose coefficients are the cumulants of the lifts.
     """
-    tiles, _, paths = draws.shape
-    for case in range(gaps.shape[0]):
-        z, scale, curvature = scalars[case, 0], scalars[case, 1], scalars[case, 2]
-        for tile in range(tiles):
-            for path in range(paths):
-                bridge[path] = m0[path] = m1[path] = m2[path] = m3[path] = 0.0
-            for step in range(steps.shape[2]):
-                deviation, part, lift = steps[case, 0, step], steps[case, 1, step], steps[case, 2, step]
-                for path in range(paths):
-                    bridge[path] += deviation * draws[tile, step, path]
-                    price = part * exp_in_range(bridge[path])
-                    m0[path] += price
-                    m1[path] += price * lift
-                    m2[path] += price * (lift * lift)
-                    m3[path] += price * (lift * lift * lift)
-            for path in range(paths):
-                inverse = 1.0 / m0[path]
-                k0, k1 = log(m0[path]), m1[path] * inverse
-                k2 = 0.5 * (m2[path] * inverse - k1 * k1)
-                k3 = (m3[path] * inverse - k1 * k1 * k1) * (1 / 6) - k1 * k2
-                reach = 0.0
-                for _ in range(3):
-                    slope = clip(k1 + reach * (2.0 * k2 + 3.0 * reach * k3), 0.25 * k1, np.inf)
-                    reach = clip(reach - (k0 + reach * (k1 + reach * (k2 + reach * k3))) / slope, -5.0, 5.0)
-                gap = 0.0
-                for node in range(3):
-                    move = reach * GAUSS_SHARES[node]
-                    excess = exp_in_range(k0 + move * (k1 + move * (k2 + move * k3))) - 1.0
-                    gap -= GAUSS_WEIGHTS[node] * reach * excess * exp_in_range(-move * (z + 0.5 * move))
-                gaps[case, tile * paths + path] = scale * (gap - curvature * (m0[path] - 1.0) * (m0[path] - 1.0))
+    z, scale, curvature = (found[chunk, trade, column, lane] for column in (Z, SCALE, CURVATURE))
+    inverse = 1.0 / m0
+    k0, k1 = log(m0), m1 * inverse
+    k2 = 0.5 * (m2 * inverse - k1 * k1)
+    k3 = (m3 * inverse - k1 * k1 * k1) * (1 / 6) - k1 * k2
+    reach = clip(-k0 / k1, -5.0, 5.0)
+    for _ in range(2):
+        slope = at_least(k1 + reach * (2.0 * k2 + 3.0 * reach * k3), 0.25 * k1)
+        reach = clip(reach - (k0 + reach * (k1 + reach * (k2 + reach * k3))) / slope, -5.0, 5.0)
+    gap = -curvature * (m0 - 1.0) * (m0 - 1.0)
+    for share, weight in zip(GAUSS_SHARES, GAUSS_WEIGHTS, strict=True):
+        move = reach * share
+        excess = exp(k0 + move * (k1 + move * (k2 + move * k3))) - 1.0
+        gap = gap - weight * reach * excess * exp(-move * (z + 0.5 * move))
+    return scale * gap
 
 
-def _geometric(batch: Batch, trades: Rows) -> Iterator[Simulation]:
+@kernel
+def _add_gaps(
+    sums: Array, normals: Array, weights: Array, steps: Array, found: Array, starts: Rows, trade: int
+) -> None:
+    first = starts[trade]
+    for case in range(sums.shape[1]):
+        chunk, lane = case // WIDTH, case % WIDTH
+        for point in range(len(normals)):
+            bridge = m0 = m1 = m2 = m3 = every(0.0)
+            for step in range(starts[trade + 1] - first):
+                draw = load(normals, point, step)
+                bridge, m0, m1, m2, m3 = _fix(steps, chunk, first + step, lane, draw, bridge, m0, m1, m2, m3)
+            add_to(sums, 0, case, load(weights, point) * _gap(found, chunk, trade, lane, m0, m1, m2, m3))
+
+
+def _geometric(batch: Batch, terms: Terms) -> Simulation:
     """Only a check on the exact value: the bridge is simulated, and the variate that ends it is integrated."""
-    terms = batch.terms
-    for due in fixings(batch, trades, terms["seed"], terms["paths"]):
-        clock = np.maximum(np.diff(terms["fixing_shares"][due.trades[0]], prepend=0.0), 1e-9)
-        loadings = np.sqrt(due.step_variance + TINY_VARIANCE) * due.later_weight
-        level, far = np.log(due.strike), due.sign * np.inf
-        centre, lift = geometric_centre(due), (loadings * np.sqrt(clock / clock.sum())).sum(axis=-1) + 1e-60
-        table = by_case(due.sign, -due.sign * due.strike, np.minimum(level, far), np.maximum(level, far), centre, lift)
-        sample = partial(_sample_geometric, table, loadings.reshape(-1, len(clock)))
-        yield Simulation(due.trades, Design(clock.tobytes(), 0, (1.3,)), sample, partial(_discounted, due.discount))
+    due, discount, samplers = Fixings(batch), batch.market.discount, []
+    claims = np.stack(
+        np.broadcast_arrays(due.sign, -due.sign * due.strike, np.log(due.strike), due.sign, due.geometric_centre()),
+        axis=-1,
+    )
+    all_loadings = due.loadings() + TINY_VARIANCE**0.5
+
+    def add(claims: Array, loadings: Array, roots: Array, sums: Array, draws: Draws) -> None:
+        _add_geometric(sums, draws.normals, draws.weights, claims, loadings, roots)
+
+    def estimate(means: Array) -> Estimate:
+        mean, residuals = ratio(*means)
+        return Estimate(discount * mean, discount[..., None] * residuals)
+
+    for its_claims, shares, span in zip(claims, terms["fixing_shares"], due.lines.spans(), strict=True):
+        clock = np.maximum(np.diff(shares, prepend=0.0), 1e-9)
+        its_add = partial(add, its_claims, all_loadings[span].T.copy(), np.sqrt(clock / clock.sum()))
+        samplers.append(Sampler(Design(clock.tobytes(), 0, (1.3,)), its_add))
+    return Simulation(samplers, np.zeros((len(claims), 2, discount.shape[1], SCRAMBLES)), estimate)
 
 
-def _sample_geometric(table: Array, loadings: Array, draws: Draws, cases: Rows) -> Iterator[tuple[str, Array]]:
-    bridges = np.einsum("cs,tsp->ctp", loadings[cases], draws.steps[:, : loadings.shape[1]], order="C")
-    yield "payoff", integrate(table[cases], bridges.reshape(len(cases), -1), table[cases, 4], table[cases, 5])[0]
-    yield "weight", np.ones((len(cases), draws.weights.size))
+@traced
+def _paid(claims: Table, case: int, centre: Lanes, lift: float) -> Lanes:
+    ending = Ending(claims, case, centre, lift)
+    return ending.beyond(ending.strike)
 
 
-def _discounted(discount: Array, means: Any) -> Array:
-    return discount[..., None] * ratio(means["payoff"], means["weight"])
+@kernel
+def _add_geometric(sums: Array, normals: Array, weights: Array, claims: Array, loadings: Array, roots: Array) -> None:
+    """The last column of `claims` is the centre."""
+    for case in range(len(claims)):
+        for point in range(len(normals)):
+            centre, lift = every(claims[case, -1]), 0.0
+            for step in range(len(roots)):
+                centre += loadings[case, step] * load(normals, point, step)
+                lift += loadings[case, step] * roots[step]
+            add_to(sums, 0, case, load(weights, point) * _paid(claims, case, centre, lift))
+            add_to(sums, 1, case, load(weights, point))
 
 
-def _choose(batch: Batch, finer: float) -> dict[str, NDArray[Any]]:
+def _choose(batch: Batch, finer: float) -> Terms:
     controlled = batch.market.deviation[:, 0] < WIDEST_CONTROLLED
     return {"error_scale": np.where(controlled, finer, 1.0) * batch.market.spot[:, 0], "controlled": controlled}
 
 
-ARITHMETIC_ASIAN = simulated(_arithmetic, partial(_choose, finer=FINER))
+ARITHMETIC_ASIAN = simulated(_arithmetic, partial(_choose, finer=FINER), FIRST_PATHS)
 SIMULATED_GEOMETRIC_ASIAN = simulated(_geometric, partial(_choose, finer=1.0))

@@ -1,9 +1,7 @@
 """Every kind of barrier option and touch by simulation: the terms, the time grids and the control variate."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,30 +11,23 @@ from risk.pricing.black import SMALLEST_DEVIATION
 from risk.pricing.jets import Array
 from risk.pricing.models import Batch
 from risk.pricing.monte_carlo import continuous, discrete
-from risk.pricing.monte_carlo.engine import (
-    Rows,
-    Simulation,
-    by_case,
-    groups,
-    identities,
-    ratio,
-    rising,
-    simulated,
-    term_structures,
-)
-from risk.pricing.monte_carlo.payoff import Claim
+from risk.pricing.monte_carlo.convolution import survivors
+from risk.pricing.monte_carlo.draws import SCRAMBLES, Design
+from risk.pricing.monte_carlo.engine import Estimate, Sampler, Simulation, Terms, ratio, root_mean_square, simulated
+from risk.pricing.monte_carlo.payoff import SURVIVAL, SURVIVING, TIMING, UNWATCHED, WEIGHT, Claim, Curves
 from risk.pricing.monte_carlo.settings import TARGET_ERROR
-from risk.pricing.monte_carlo.smoothing import smoothed
 from risk.pricing.payoffs import ROUNDING
+from risk.pricing.timelines import Rows, Timelines
 
 STEP_COUNTS = np.array([1, 2, 4, 8, 16, 32])
 STRAIGHT_ENOUGH = 1e-4  # standard deviations by which the mean path may bend away from the steps, on average
 OPTION_MARGIN = 0.7  # options aim this far under the target: VaR is a small difference of their values
 PATHS_BESIDE = 4096  # beside a continuous barrier the price needs few paths, and gamma more
-GAP_IN_WATCHES, GAP_IN_DISTANCES, WIDEST_GAP = 0.7, 0.45, 0.2  # the first and last in standard deviations
 CLOSE = 0.12  # standard deviations
+STEP_IN_WATCHES, STEP_IN_DISTANCES = 0.01, 0.0025  # beside a barrier, the value turns within the next watch's deviation
 SAME_TIME = 1e-9  # years
 UNSEEN_SHARE = 0.03  # of the most that a hit can change: what a rare path is taken to be worth
+ALWAYS = -1  # watches
 
 CASH_LEGS = ("at_hit", "at_expiry_if_hit", "at_expiry_if_missed")
 DEFAULT_TERMS = {
@@ -63,6 +54,7 @@ DEFAULT_TERMS = {
 def simulated_barrier_terms(**terms: Any) -> dict[str, NDArray[Any]]:
     """The option pays asset x spot + cash where spot ends between `pay_low` and `pay_high`, if knocked in or not out.
 
+    One of those two stays at its default.
     The barriers are watched at `watch_times` (arrays of years, shared between trades); failing that, `watches` times
     at equal intervals up to the window's end; failing that, all through the window.
     """
@@ -70,169 +62,182 @@ def simulated_barrier_terms(**terms: Any) -> dict[str, NDArray[Any]]:
     return dict(zip(terms, map(np.array, np.broadcast_arrays(*map(np.atleast_1d, terms.values()))), strict=True))
 
 
-def _choose(batch: Batch) -> dict[str, NDArray[Any]]:
-    terms, life, spot = batch.terms, batch.years, batch.market.spot[:, 0]
-    start, end = np.clip(terms["window_start"], 0.0, life), np.clip(terms["window_end"], 0.0, life)
+class _Schedule(NamedTuple):
+    """When a trade is looked at. Times are years from now, and the last is expiry."""
+
+    times: Array
+    design: Design
+    watches: int  # how many of the times are watched; or ALWAYS, from the first to the last but one
+    last: int  # the place of the last time that is watched
+    watched_now: bool
+    closes_early: bool
+
+
+def _schedules(terms: Terms, elapsed: float) -> list[_Schedule]:
+    given = (None if times is None else times.tobytes() for times in terms["watch_times"])
+    names = "life", "window_start", "window_end", "watches", "steps", "reach"
+    columns = *(terms[name].tolist() for name in names), (terms["at_hit"] != 0).tolist()
+    return [_schedule(elapsed, *row) for row in zip(given, *columns, strict=True)]
+
+
+@lru_cache(maxsize=2048)
+def _schedule(
+    elapsed: float, given: bytes | None, life: float, start: float, end: float, watches: int, steps: int, reach: int,
+    is_timed: bool,
+) -> _Schedule:  # fmt: skip
+    """What the paths are made of does not change as time rolls."""
+    span = max(life, SAME_TIME)
+    start, end = min(max(start / span, 0.0), 1.0), 1.0 if end >= life or end / span > 1.0 - SAME_TIME else end / span
+    if given is None and not watches and end >= 0:
+        opens, closes = max(start * life - elapsed, 0.0) * (start > 0), max(end * life - elapsed, 0.0)
+        times = np.append(opens + (closes - opens) / steps * np.arange(steps + 1), np.inf)
+        return _Schedule(times, continuous.design(steps, start > 0), ALWAYS, steps, opens == 0, end < 1)
+    if given is None:
+        shares = np.linspace(start, end, int(watches) + 1)[1:] if end >= 0 else np.empty(0)
+    else:
+        shares = np.frombuffer(given) / span
+    ahead = np.minimum(shares[shares > 0], 1.0)
+    closes_early = not len(ahead) or ahead[-1] <= 1.0 - SAME_TIME
+    points = np.append(ahead if closes_early else ahead[:-1], 1.0)
+    watched_now = bool(((shares >= 0) & (shares * life <= max(elapsed, 0.0))).any())
+    design = discrete.design(points, len(ahead), reach, is_timed)
+    return _Schedule(points * life - elapsed, design, len(ahead), max(len(ahead) - 1, 0), watched_now, closes_early)
+
+
+def _choose(batch: Batch) -> Terms:
+    """`reach` is for `discrete.design`. `kink_span`, `longest_step` and `for_greeks` are as in `Routine`."""
+    terms, life, market = batch.terms, batch.years, batch.market
+    spot, deviation = market.spot[:, 0], market.deviation[:, 0]
+    start, end = (np.minimum(np.maximum(terms[name], 0.0), life) for name in ("window_start", "window_end"))
+    next_watch = np.where(terms["watches"] > 0, start + (end - start) / np.maximum(terms["watches"], 1), 0.0)
+    always = terms["watches"] == 0
+    for trade, times in enumerate(terms["watch_times"]):
+        if times is not None:
+            always[trade], next_watch[trade] = False, times[times > 0][:1].sum()
     steps = np.full(len(life), STEP_COUNTS[0])
-    if len(throughout := np.flatnonzero((terms["watches"] == 0) & (identities(batch.terms["watch_times"]) < 0))):
-        steps[throughout] = _steps_needed(batch, throughout, start[throughout], end[throughout])
+    if always.any():
+        steps[always] = _steps_needed(batch, np.flatnonzero(always), start[always], end[always])
     # A cash amount that is small beside spot, such as one yen, must not pass for accurate on that account.
     cash = sum(np.abs(terms[name]) for name in ("cash", *CASH_LEGS))
     scale = np.where((terms["asset"] == 0) & (cash > 0), np.minimum(spot, 10 * cash), OPTION_MARGIN * spot)
     scale = np.where(cash > 1e3 * spot, cash, scale)  # a total, not an amount per unit
-    chosen = {"life": life, "steps": steps, "error_scale": scale, "todays_log_spot": batch.market.log_spot[:, 0]}
-    chosen |= _for_watches(batch, start, end) | {"watched_today": np.ones(len(life), dtype=bool)}
-    return chosen | {"kink_span": np.where(steps > 1, CLOSE * batch.market.deviation[:, 0], chosen["node_gap"])}
 
-
-def _for_watches(batch: Batch, start: Array, end: Array) -> dict[str, NDArray[Any]]:
-    """What the nearer barrier's distance decides: `reach` for `discrete.design`, `node_gap` for `smoothed`, paths."""
-    market, terms, schedules = batch.market, batch.terms, identities(batch.terms["watch_times"])
     with np.errstate(divide="ignore"):
         low, high = np.log([terms["barrier_low"], terms["barrier_high"]]) - market.log_spot[:, 0]
-    distance, vol = np.minimum(-low, high), market.deviation[:, 0] / np.sqrt(np.maximum(batch.years, SAME_TIME))
-    next_watch = np.where(terms["watches"] > 0, start + (end - start) / np.maximum(terms["watches"], 1), 0.0)
-    for group in groups(np.flatnonzero(schedules >= 0), schedules):
-        times = terms["watch_times"][group[0]]
-        next_watch[group] = times[times > 0][:1].sum()
-    deviation = vol * np.sqrt(end)
-    if len(watched := np.flatnonzero(next_watch > 0)):
-        variance = term_structures(batch, watched, np.minimum(next_watch, batch.years)[watched, None])[1]
-        vol[watched] = np.sqrt(variance[:, 0, 0] / next_watch[watched])
-    gap = np.minimum(
-        np.maximum(GAP_IN_WATCHES * vol * np.sqrt(next_watch), GAP_IN_DISTANCES * distance), WIDEST_GAP * deviation
-    )
-    reach = np.searchsorted(discrete.REACHES, distance / np.maximum(deviation, SMALLEST_DEVIATION))
-    fewest = PATHS_BESIDE * ((next_watch == 0) & (start == 0) & (distance < CLOSE * deviation))
-    return {"reach": reach, "node_gap": gap * (next_watch > 0), "fewest_paths": fewest, "first_variance": vol**2}
+    distance, vol = np.minimum(-low, high), deviation / np.sqrt(np.maximum(life, SAME_TIME))
+    in_window = np.maximum(vol * np.sqrt(end), SMALLEST_DEVIATION)
+    longest = np.maximum(STEP_IN_WATCHES * vol * np.sqrt(next_watch), STEP_IN_DISTANCES * np.abs(distance))
+    return {
+        "life": life,
+        "steps": steps,
+        "error_scale": scale,
+        "reach": np.searchsorted(discrete.REACHES, distance / in_window),
+        "fewest_paths": PATHS_BESIDE * (always & (start == 0) & (distance < CLOSE * in_window)),
+        "kink_span": CLOSE * deviation * (steps > 1),
+        "longest_step": np.where((next_watch > 0) & (deviation > 0), longest, 0.0),
+        "for_greeks": np.zeros(len(life), dtype=bool),
+    }
 
 
 def _steps_needed(batch: Batch, trades: Rows, start: Array, end: Array) -> NDArray[np.int64]:
     """The fewest steps within which carry, and interest if it matters, are nearly in proportion to variance."""
     times = np.linspace(start, end, STEP_COUNTS[-1] + 1, axis=1)
-    growth, variance, log_discount = (table[:, 0] for table in term_structures(batch, trades, times))
-    variance, timed = rising(variance), batch.terms["at_hit"][trades, None] != 0
-    curves = np.array([growth / np.sqrt(np.maximum(variance[:, -1:], 1e-12)), log_discount * timed])
-    points, straight = np.arange(STEP_COUNTS[-1]), []
-    for length in STEP_COUNTS[-1] // STEP_COUNTS:
-        left = points // length * length
-        shares = (variance[:, points] - variance[:, left]) / (variance[:, left + length] - variance[:, left] + 1e-30)
-        chords = curves[..., left] + shares * (curves[..., left + length] - curves[..., left])
-        straight.append(np.abs(curves[..., points] - chords).mean(axis=-1).sum(axis=0) < STRAIGHT_ENOUGH)
-    return STEP_COUNTS[np.argmax(straight, axis=0)]
-
-
-def _simulations(batch: Batch, trades: Rows) -> Iterator[Simulation]:
-    terms, schedules = batch.terms, identities(batch.terms["watch_times"])
-    life = np.maximum(terms["life"], SAME_TIME)
-    start, end = np.clip(terms["window_start"] / life, 0.0, 1.0), np.clip(terms["window_end"] / life, -1.0, 1.0)
-    end = np.where((end > 1.0 - SAME_TIME) | (terms["window_end"] >= terms["life"]), 1.0, end)
-    grid = terms["watches"], terms["steps"], terms["reach"], start, end, schedules, np.where(schedules < 0, 0.0, life)
-    amounts = [terms[name] != 0 for name in ("asset", "cash", "barrier_low", *CASH_LEGS)]
-    for group in groups(trades, terms["seed"], terms["paths"], *grid, *amounts, np.isinf(terms["barrier_high"])):
-        first = group[0]
-        if schedules[first] >= 0:
-            yield _watched_at(batch, group, terms["watch_times"][first] / life[first])
-        elif end[first] < 0:
-            yield _watched_at(batch, group, np.empty(0))
-        elif terms["watches"][first]:
-            yield _watched_at(batch, group, np.linspace(start[first], end[first], int(terms["watches"][first]) + 1)[1:])
-        else:
-            yield _watched_throughout(batch, group, start[first], end[first])
-
-
-def _watched_at(batch: Batch, trades: Rows, shares: Array) -> Simulation:
-    """`shares` are the watch times as shares of the trade's life."""
-    ahead = np.minimum(shares[shares > 0], 1.0)
-    points = np.concatenate([[0.0], ahead, [] if len(ahead) and ahead[-1] > 1.0 - SAME_TIME else [1.0]])
-    points[-1] = 1.0
-    life = batch.terms["life"][trades, None]
-    growth, variance, log_discount = _curves(batch, trades, np.maximum(points * life - batch.elapsed, 0.0))
-    watched_now = ((shares >= 0) & (shares * life <= max(batch.elapsed, 0.0))).any(axis=1)
-    watched_now &= batch.terms["watched_today"][trades]
-    payoff = _Payoff(batch, trades, watched_now, log_discount[..., 1], log_discount[..., max(len(ahead), 1)])
-    design = discrete.design(points, len(ahead), batch.terms["reach"][trades[0]], payoff.claim.is_timed)
-    steps = discrete.Steps.of(design, len(ahead), growth, variance, log_discount)
-    return Simulation(trades, design, partial(discrete.sample, payoff.claim, steps), payoff.estimate, payoff.unseen)
-
-
-def _watched_throughout(batch: Batch, trades: Rows, start: float, end: float) -> Simulation:
-    count, life = int(batch.terms["steps"][trades[0]]), batch.terms["life"][trades]
-    opens, closes = (
-        np.maximum(start * life - batch.elapsed, 0.0) * (start > 0),
-        np.maximum(end * life - batch.elapsed, 0.0),
+    path = batch.along(trades.repeat(times.shape[1]), times.ravel())
+    growth, variance, log_discount = (table[path.row, 0].reshape(times.shape) for table in path[1:])
+    variance, timed = (
+        np.minimum.accumulate(variance[:, ::-1], axis=1)[:, ::-1],
+        batch.terms["at_hit"][trades, None] != 0,
     )
-    times = np.column_stack([np.zeros_like(life), np.linspace(opens, closes, count + 1, axis=1), batch.years[trades]])
-    growth, variance, log_discount = _curves(batch, trades, times)
-    if end == 1.0:
-        growth[..., -2], variance[..., -2] = growth[..., -1], variance[..., -1]
-    if start == 0:
-        growth[..., 1] = variance[..., 1] = 0.0
-    payoff = _Payoff(batch, trades, opens == 0, log_discount[..., 1], log_discount[..., -2])
-    window = continuous.Window(by_case(growth - 0.5 * variance, variance, log_discount)[..., 1:], start > 0, end < 1)
-    sample = partial(continuous.sample, payoff.claim, window)
-    return Simulation(trades, window.design(), sample, payoff.estimate, payoff.unseen * (count > 1))
+    curves = np.array([growth / np.sqrt(np.maximum(variance[:, -1:], 1e-12)), log_discount * timed])
+    points, lengths = np.arange(STEP_COUNTS[-1])[None], STEP_COUNTS[-1] // STEP_COUNTS[:, None]
+    left = points // lengths * lengths
+    shares = (variance[:, points] - variance[:, left]) / (variance[:, left + lengths] - variance[:, left] + 1e-30)
+    chords = curves[..., left] + shares * (curves[..., left + lengths] - curves[..., left])
+    return STEP_COUNTS[
+        np.argmax(np.abs(curves[..., points] - chords).mean(axis=-1).sum(axis=0) < STRAIGHT_ENOUGH, axis=1)
+    ]
 
 
-def _curves(batch: Batch, trades: Rows, times: Array) -> tuple[Array, Array, Array]:
-    """ln(forward / spot), variance and log discount factor. The last time is expiry, where the trade's slice rules."""
-    market = batch.market
-    log_forward, variance, log_discount = term_structures(batch, trades, np.minimum(times, batch.years[trades, None]))
-    log_forward[..., -1], variance[..., -1] = market.log_forward[trades], market.deviation[trades] ** 2
-    growth = log_forward - market.log_spot[trades, :, None]
-    growth[..., 0] = variance[..., 0] = 0.0
-    return growth, rising(variance), log_discount
+def _simulation(batch: Batch, terms: Terms) -> Simulation:
+    market, schedules = batch.market, _schedules(terms, batch.elapsed)
+    lines = Timelines.of(batch, [schedule.times for schedule in schedules])
+    expiry = lines.starts[1:] - 1  # where the trade's slice rules
+    lines.log_forward[expiry], lines.variance[expiry] = market.log_forward, market.deviation**2
+    lines.cut_falling_variance()
+    means = lines.log_forward - market.log_spot[lines.trade] - 0.5 * lines.variance
+    payoff = _Payoff(batch, terms, schedules, lines)
+    sums, samplers = np.zeros((len(schedules), TIMING + 1, means.shape[1], SCRAMBLES)), list[Sampler | None]()
+    for trade, (schedule, claim, span) in enumerate(zip(schedules, payoff.claims, lines.spans(), strict=True)):
+        curves = Curves(means[span], lines.variance[span], lines.log_discount[span])
+        if schedule.watches == ALWAYS:
+            for curve in curves[:2]:
+                curve[0] *= not schedule.watched_now
+                curve[-2] = curve[-2 if schedule.closes_early else -1]
+            samplers.append(continuous.sampler(claim, curves, schedule.design, schedule.closes_early))
+        elif terms["for_greeks"][trade] and terms["longest_step"][trade] > 0:
+            sums[trade] = survivors(claim, curves, schedule.watches)[..., None]
+            sums[trade, UNWATCHED], sums[trade, WEIGHT] = payoff.vanilla[trade, :, None], 1.0
+            samplers.append(None)
+        else:
+            samplers.append(discrete.sampler(claim, curves, schedule.design, schedule.watches))
+    is_rough = [
+        bool(sampler) and (s.watches != ALWAYS or s.last > 1) for sampler, s in zip(samplers, schedules, strict=True)
+    ]
+    return Simulation(samplers, sums, payoff.estimate, payoff.unseen * np.array(is_rough)[:, None])
 
 
 class _Payoff:
-    """A group's payoffs: as the claim that paths are valued on, and as the rule that turns their means into values."""
+    """A batch's payoffs: as the claims that paths are valued on, and as the rule that turns their means into values."""
 
-    def __init__(self, batch: Batch, trades: Rows, watched_now: NDArray[np.bool_], first: Array, last: Array) -> None:
-        """`first` and `last` are the log discount factors at the first and last moments that are watched."""
-        self.terms = terms = {name: batch.terms[name][trades, None] for name in DEFAULT_TERMS}
-        market = batch.market
+    def __init__(self, batch: Batch, terms: Terms, schedules: list[_Schedule], lines: Timelines) -> None:
+        market, amounts = batch.market, np.array([terms[name] for name in ("asset", "cash", *CASH_LEGS)], float)
+        asset, cash, self.at_hit, self.if_hit, self.if_missed = amounts[..., None]
+        is_call, self.knocks_in = np.isinf(terms["pay_high"]), terms["knocks_in"].astype(bool)[:, None]
+        levels = np.where(is_call, terms["pay_low"], terms["pay_high"]), terms["barrier_low"], terms["barrier_high"]
         with np.errstate(divide="ignore"):
-            levels = np.log([terms[name] for name in ("pay_low", "pay_high", "barrier_low", "barrier_high")])
-        pay_low, pay_high, low, high = levels - market.log_spot[trades]
-        self.hit = watched_now[:, None] & ((low >= -ROUNDING) | (high <= ROUNDING))
-        self.first, self.last, self.discount = np.exp(first), np.exp(last), market.discount[trades]
-        table = by_case(terms["asset"] * market.spot[trades], terms["cash"], pay_low, pay_high, low, high)
-        pays, timed = bool(terms["asset"].any() or terms["cash"].any()), bool(terms["at_hit"].any())
-        self.claim = Claim(table, pays, not pays or any(terms[name].any() for name in CASH_LEGS), timed)
+            log_levels = np.log(levels)[..., None]
+        strike, low, high = log_levels - market.log_spot
+        sign, table = 2.0 * is_call[:, None] - 1.0, np.empty((*low.shape, 6))
+        for number, column in enumerate((asset * market.spot, cash, strike, sign, low, high)):
+            table[..., number] = column
+        given = amounts != 0
+        pays, is_timed = given[0] | given[1], given[2]
+        has_cash_legs = ~pays | is_timed | given[3] | given[4]
+        self.claims = list(map(Claim, table, pays.tolist(), has_cash_legs.tolist(), is_timed.tolist()))
 
-        deviation = np.maximum(market.deviation[trades], SMALLEST_DEVIATION)
-        d2 = (market.log_forward[trades] - levels[:2]) / deviation - 0.5 * deviation
-        side = np.where(np.isinf(levels[1]), 1.0, -1.0)  # the side whose tail is accurate
-        asset_share, cash_share = (side * np.subtract(*ndtr(side * d)) for d in (d2 + deviation, d2))
-        self.vanilla = terms["asset"] * market.forward[trades] * asset_share + terms["cash"] * cash_share
-        at_stake = np.abs(self.vanilla) + sum(np.abs(terms[name]) for name in CASH_LEGS)
-        self.unseen = UNSEEN_SHARE * at_stake * (~self.hit & (market.deviation[trades] > 0))
+        watched_now, last = np.array([(schedule.watched_now, schedule.last) for schedule in schedules]).T
+        self.alive = (watched_now[:, None] == 0) | (low < -ROUNDING) & (high > ROUNDING)
+        self.first, self.last = np.exp(lines.log_discount[lines.starts[:-1] + np.array([0 * last, last])])
+        self.discount, deviation = market.discount, np.maximum(market.deviation, SMALLEST_DEVIATION)
+        d2 = (market.log_forward - log_levels[0]) / deviation - 0.5 * deviation
+        self.vanilla = asset * market.forward * ndtr(sign * (d2 + deviation)) + cash * ndtr(sign * d2)
+        at_stake = np.abs(self.vanilla) + np.abs(amounts[2:]).sum(axis=0)[:, None]
+        self.unseen = UNSEEN_SHARE * at_stake * (self.alive & (market.deviation > 0))
 
-    def estimate(self, means: Mapping[str, Array]) -> Array:
+    def estimate(self, means: Array) -> Estimate:
         """The option without barriers is the control: its exact value times the simulated share that survives."""
-        terms = {name: column[..., None] for name, column in self.terms.items()}
-        hit, discount, values = self.hit[..., None], self.discount[..., None], []
-        if "unwatched" in means:
-            share = np.where(hit, 0.0, _share(means["surviving"], means["unwatched"]))
-            values.append(discount * self.vanilla[..., None] * np.where(terms["knocks_in"], 1.0 - share, share))
-        if "survival" in means:
-            survival = np.where(hit, 0.0, _share(means["survival"], means["weight"]))
-            values.append(
-                discount * (terms["at_expiry_if_hit"] * (1.0 - survival) + terms["at_expiry_if_missed"] * survival)
-            )
-        if "timing" in means:
+        option = self.discount * self.vanilla
+        value, parts = option * self.knocks_in, []
+        if any(claim.pays for claim in self.claims):
+            parts.append((np.where(self.knocks_in, -option, option), _share(means[SURVIVING], means[UNWATCHED])))
+        if any(claim.has_cash_legs for claim in self.claims):
             # By parts: the discount factor at the hit, from the integral of survival against that factor's fall.
-            at_hit = self.first[..., None] - self.last[..., None] * survival - ratio(means["timing"], means["weight"])
-            values.append(terms["at_hit"] * np.where(hit, 1.0, at_hit))
-        return np.sum(values, axis=0)
+            value = value + self.discount * self.if_hit + self.at_hit * np.where(self.alive, self.first, 1.0)
+            on_survival = self.discount * (self.if_missed - self.if_hit) - self.at_hit * self.last
+            parts.append((on_survival, _share(means[SURVIVAL], means[WEIGHT])))
+            parts.append((-self.at_hit, ratio(means[TIMING], means[WEIGHT])))
+        residuals = np.zeros(means.shape[1:])
+        for amount, part in parts:
+            amount = amount * self.alive
+            value, residuals = value + amount * part.value, residuals + amount[..., None] * part.residuals
+        return Estimate(value, residuals)
 
 
-def _share(part: Array, whole: Array) -> Array:
+def _share(part: Array, whole: Array) -> Estimate:
     """Kept between 0 and 1, with the corners rounded over a part of the standard error so that Greeks see no kink."""
-    shares = ratio(part, whole)
-    mean, rounding = shares.mean(axis=-1, keepdims=True), 0.1 * shares.std(axis=-1, keepdims=True)
-    return shares - mean + 0.5 * (np.hypot(mean, rounding) - np.hypot(mean - 1.0, rounding) + 1.0)
+    mean, residuals = ratio(part, whole)
+    mean, rounding = np.minimum(np.maximum(mean, -1e3), 1e3), 0.1 * root_mean_square(residuals)
+    return Estimate(0.5 * (np.hypot(mean, rounding) - np.hypot(mean - 1.0, rounding) + 1.0), residuals)
 
 
-_SIMULATED = simulated(_simulations, _choose)
-SIMULATED_BARRIER = replace(_SIMULATED, value=partial(smoothed, value=_SIMULATED.value))
+SIMULATED_BARRIER = simulated(_simulation, _choose)

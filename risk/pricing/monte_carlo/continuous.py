@@ -7,193 +7,239 @@ mean and around a straight one, and the difference is added.
 """
 
 import math
-from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from risk.pricing.compiling import kernel
+from risk.pricing.compiling import inlined, kernel
 from risk.pricing.jets import Array
-from risk.pricing.monte_carlo.draws import TILE, Design, Draws
-from risk.pricing.monte_carlo.engine import Rows
-from risk.pricing.monte_carlo.normal import clip, quantile, two_probabilities
-from risk.pricing.monte_carlo.payoff import ASSET, CASH, HIGH, LOW, PAY_HIGH, PAY_LOW, TINY_VARIANCE, Claim, integrate
-from risk.pricing.vector import exp_in_range
+from risk.pricing.lane_maths import at_least, clip, exp, quantile, quick_cdf
+from risk.pricing.lanes import Lanes, Table, every, load, sqrt, traced, where
+from risk.pricing.monte_carlo.draws import Design, Draws
+from risk.pricing.monte_carlo.engine import Sampler, add_to
+from risk.pricing.monte_carlo.payoff import (
+    ASSET,
+    CASH,
+    HIGH,
+    LOW,
+    SIGN,
+    STRIKE,
+    SURVIVAL,
+    SURVIVING,
+    TIMING,
+    TINY_VARIANCE,
+    UNWATCHED,
+    WEIGHT,
+    Claim,
+    Curves,
+    Ending,
+)
+from risk.pricing.timelines import Rows
 
 IMAGE_REACH = 4.3  # deviations; a mirror image from further away weighs under 1e-16
 NARROWEST = 0.25  # deviations; under 1e-30 of the paths stay in a corridor this narrow
-ANYWHERE = np.array([-np.inf, np.inf])
+# A passage's columns: the barriers, the range in which it ends, its three stages, and what scales its result.
+FLOOR, CAP, END_FLOOR, END_CAP, OPENING, OPENING_SIZE, DRIFT, SIZE, TAIL, TAIL_SIZE, AMOUNT = range(11)
+PULL, NOISE, BEND, SCALE = range(4)  # of each step of the bridge
+CHANCE, PAYOFF, PAYOFF_LATER, BEND_ALONE, AT_A_MOMENT = range(5)  # what a passage gives
 
 
-class Window(NamedTuple):
-    table: Array  # cases x (mean, variance, log discount factor) x the window's points and then expiry
-    opens_later: bool
-    closes_early: bool
-
-    def design(self) -> Design:
-        """The loose normals place the window's close, its opening if later, a moment within it, and lift the bridge."""
-        steps = self.table.shape[2] - 2
-        return Design(np.ones(steps).tobytes(), 3 + int(self.opens_later), (2.0, 1.5) if self.opens_later else (2.0,))
+def design(steps: int, opens_later: bool) -> Design:
+    """The loose normals place the window's close, its opening if later, a moment within it, and lift the bridge."""
+    return Design(np.ones(steps).tobytes(), 3 + opens_later, (2.0, 1.5) if opens_later else (2.0,))
 
 
-def sample(claim: Claim, window: Window, draws: Draws, cases: Rows) -> Iterator[tuple[str, Array]]:
-    terms = claim.table[cases]
-    mean, variance, log_discount = window.table[cases].swapaxes(0, 1)
-    uniforms, corridor = draws.uniforms, terms[:, LOW : HIGH + 1]
-    shape, anywhere = (len(cases), draws.weights.size), np.tile(ANYWHERE, (len(cases), 1))
-    drift, spread = mean[:, :-1] - mean[:, :1], variance[:, :-1] - variance[:, :1]
-    steps = drift.shape[1] - 1
+def sampler(claim: Claim, curves: Curves, design: Design, closes_early: bool) -> Sampler:
+    """The curves' points are the window's opening, the ends of its steps, and expiry."""
+    terms, steps, opens_later = claim.table, design.steps, design.loose > 3
+    mean, variance, log_discount = curves
+    drift, spread = mean[:-1] - mean[0], variance[:-1] - variance[0]
+    low, high, far = terms[:, LOW], terms[:, HIGH], np.full(len(terms), np.inf)
+    passages: list[tuple[Any, ...]] = []
 
-    def opening(limits: Array) -> tuple[Array, Array]:
-        if window.opens_later:
-            return _step_into(np.zeros(shape), mean[:, :1], variance[:, :1], uniforms[1], limits)
-        return np.repeat(np.clip(0.0, limits[:, :1], limits[:, 1:]), shape[1], axis=1), np.ones((1, 1))
+    def add_passage(quantity: int, gives: int, limits: list[Array], stop: int = steps, amount: Any = 1.0) -> None:
+        """From the opening to the end of step `stop`."""
+        rising = spread[: stop + 1] + TINY_VARIANCE * np.arange(stop + 1)[:, None]
+        size, by_step, images, changes = np.sqrt(rising[-1]), [drift[:0]], None, None
+        if gives == AT_A_MOMENT:
+            changes = np.diff([drift, spread, log_discount[:-1]], axis=1).T.copy()
+        elif stop > 1 and quantity != UNWATCHED:
+            lengths = rising[1:] - rising[:-1] + TINY_VARIANCE
+            pull = np.minimum(lengths / (rising[-1] - rising[:-1] + TINY_VARIANCE), 1.0)
+            bends = drift[1 : stop + 1] - rising[1:] / rising[-1] * drift[stop]
+            by_step = [pull, np.sqrt(lengths * (1.0 - pull)), bends, -2.0 / lengths]
+        if math.isfinite(limits[1][0] - limits[0][0]):
+            images = (IMAGE_REACH * np.fmin(size / (limits[1] - limits[0]), 1.0 / NARROWEST)).astype(np.intp) + 1
+        table = np.array([*limits, *opening, drift[stop], size, *tail, np.full(len(size), amount)]).T.copy()
+        passages.append((table, np.array(by_step).T.copy(), images, changes, quantity, gives))
 
-    def closing(starts: Array, limits: Array, step: int = steps) -> tuple[Array, Array]:
-        return _step_into(starts, drift[:, step, None], spread[:, step, None], uniforms[0], limits)
-
-    def for_bend(starts: Array, ends: Array, step: int = steps) -> Array | float:
-        """What the mean's bend adds to the chance of staying clear up to this step."""
-        if step < 2:
-            return 0.0
-        rising = spread[:, : step + 1] + TINY_VARIANCE * np.arange(step + 1)
-        shares = rising / rising[:, -1:]
-        bends = drift[:, : step + 1] - shares * drift[:, step, None]
-        filled_in = partial(_chances_clear, starts, ends, rising[:, -1:], corridor, draws, shares)
-        return filled_in(bends) - filled_in(0.0 * bends)
-
-    def clear(starts: Array, ends: Array) -> Array:
-        return _chances_clear(starts, ends, spread[:, -1:], corridor, draws) + for_bend(starts, ends)
-
-    def payoff(ends: Array) -> Array:
-        if not window.closes_early:
-            return terms[:, ASSET, None] * np.exp(ends) + terms[:, CASH, None]
-        deviation = np.sqrt(variance[:, -1] - variance[:, -2] + TINY_VARIANCE)
-        return integrate(terms, ends, mean[:, -1] - mean[:, -2], deviation)[0]
-
-    starts, alive = opening(corridor)
+    opening = mean[0], np.sqrt(variance[0] + TINY_VARIANCE)
+    tail = mean[-1] - mean[-2], np.sqrt(variance[-1] - variance[-2] + TINY_VARIANCE)
     if claim.pays:
-        paying = anywhere if window.closes_early else terms[:, PAY_LOW : PAY_HIGH + 1]
-        free_starts = opening(anywhere)[0]
-        ends, chances = closing(free_starts, paying)
-        yield "unwatched", chances * payoff(ends)
-        ends, chances = closing(starts, np.clip(paying, corridor[:, :1], corridor[:, 1:]))
-        yield "surviving", alive * chances * clear(starts, ends) * payoff(ends)
+        paying = np.where(terms[:, SIGN] > 0, [terms[:, STRIKE], far], [-far, terms[:, STRIKE]])
+        paying, gives = (np.array([-far, far]), PAYOFF_LATER) if closes_early else (paying, PAYOFF)
+        add_passage(UNWATCHED, gives, [-far, far, *paying])
+        add_passage(SURVIVING, gives, [low, high, *np.minimum(np.maximum(paying, low), high)])
     if claim.has_cash_legs:
-        ends, chances = closing(starts, corridor)
-        yield from (("weight", np.ones(shape)), ("survival", alive * chances * clear(starts, ends)))
+        add_passage(SURVIVAL, CHANCE, [low, high, low, high])
     if claim.is_timed:
-        # Each path stands for the whole window by one moment, more often an early one, when survival falls fastest.
-        share, step = np.modf(uniforms[-2] ** 3 * (1.0 - 1e-15) * steps)
-        step = step.astype(np.intp)
-        so_far = [curve[:, step] + share * np.diff(curve)[:, step] for curve in (drift, spread, log_discount)]
-        ends, chances = _step_into(starts, so_far[0], so_far[1], uniforms[0], corridor)
-        chances *= _chances_clear(starts, ends, so_far[1], corridor, draws)
-        timing = chances * np.exp(so_far[2]) * (-steps * np.diff(log_discount))[:, step] * (3.0 * uniforms[-2] ** 2)
         stride, discount = max(steps // 4, 1), np.exp(log_discount)
+        add_passage(TIMING, AT_A_MOMENT, [low, high, low, high], amount=discount[0])
         for stop in range(max(stride, 2), steps + 1, stride):  # the bend's small part, by the trapezoid rule
-            ends, chances = closing(starts, corridor, stop)
-            fall = 0.5 * (discount[:, stop - stride] - discount[:, min(stop + stride, steps)])
-            timing += chances * for_bend(starts, ends, stop) * fall[:, None]
-        yield "timing", alive * timing
+            fall = 0.5 * (discount[stop - stride] - discount[min(stop + stride, steps)])
+            add_passage(TIMING, BEND_ALONE, [low, high, low, high], stop, fall)
+
+    def add(sums: Array, draws: Draws) -> None:
+        for passage in passages:
+            _add_passages(sums, *draws, terms, opens_later, steps**-0.5, *passage)
+
+    return Sampler(design, add)
 
 
-def _step_into(starts: Array, drifts: Array, variances: Array, uniforms: Array, limits: Array) -> tuple[Array, Array]:
+@traced
+def _step_into(centre: Lanes, size: Lanes, low: Lanes, high: Lanes, uniform: Lanes) -> tuple[Lanes, Lanes]:
     """Where paths end, given that it is within the limits, and the chance of that."""
-    ends, chances = starts + drifts, np.empty_like(starts)
-    chances[:] = np.sqrt(variances + TINY_VARIANCE)
-    _draw_within(ends, chances, uniforms, np.ascontiguousarray(limits), *np.empty((2, len(uniforms))))
-    return ends, chances
+    inverse = 1.0 / size
+    under, over = quick_cdf((low - centre) * inverse), quick_cdf((centre - high) * inverse)
+    chance = where(low < high, clip(1.0 - under - over, 0.0, 1.0), 0.0)
+    z = quantile(under + chance * uniform, over + chance * (1.0 - uniform))
+    return clip(centre + size * z, low, high), chance
+
+
+@traced
+def _stages(table: Table, case: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """Spot, drift, deviation and -2 / variance through the window, and the amount."""
+    size = table[case, SIZE]
+    start = clip(0.0 * size, table[case, FLOOR], table[case, CAP])
+    return start, table[case, DRIFT], size, -2.0 / (size * size), table[case, AMOUNT]
+
+
+@traced
+def _up_to_moment(
+    changes: Table, case: int, step: int, uniform: Lanes, count: int, *so_far: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Each path stands for the whole window by one moment, more often an early one, when survival falls fastest.
+
+    Adds this step's part to the drift, variance and log discount up to then, and to the rate of interest then.
+    """
+    reached = uniform * uniform * uniform * (1.0 - 1e-15) * count - step
+    grown = (so_far[column] + clip(reached, 0.0, 1.0) * changes[case, step, column] for column in range(3))
+    return *grown, where(reached < 0.0, so_far[3], -changes[case, step, 2] * count)
+
+
+@traced
+def _at_moment(uniform: Lanes, variance: Lanes, log_discount: Lanes, rate: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    variance = variance + TINY_VARIANCE
+    return sqrt(variance), -2.0 / variance, 3.0 * uniform * uniform * rate * exp(log_discount)
+
+
+@traced
+def _fill_in(
+    normals: Table, steps: Table, point: int, case: int, step: int, bridge: Lanes, end: Lanes, lift: Lanes
+) -> Lanes:
+    return bridge + steps[case, step, PULL] * (end - bridge) + steps[case, step, NOISE] * (normals[point, step] + lift)
+
+
+def _image(gaps: Lanes, scale: Lanes) -> Lanes:
+    return exp(at_least(gaps * scale, -700.0))
+
+
+@traced
+def _gap(position: Lanes, barrier: float, side: float) -> Lanes:
+    return at_least(side * (barrier - position), 0.0)
+
+
+@traced
+def _clear_of_one(gap: Lanes, next_gap: Lanes, scale: Lanes) -> Lanes:
+    return 1.0 - _image(gap * next_gap, scale)
+
+
+@traced
+def _images(here: Lanes, there: Lanes, low: float, high: float, scale: Lanes, order: int) -> Lanes:
+    """What the images of this order add to the chance of staying between two barriers."""
+    width = high - low
+    here, there, shift = clip(here, low, high), clip(there, low, high), width * order + width
+    mirrored = (_image((at - here) * (at - there), scale) for at in (high + width * order, low - width * order))
+    moved = (_image(by * (by - there + here), scale) for by in (shift, -shift))
+    return sum(moved) - sum(mirrored)
+
+
+@traced
+def _bounded(chance: Lanes, width: float, scale: Lanes) -> Lanes:
+    return where(width * width * scale > -2.0 * NARROWEST**2, 0.0, clip(chance, 0.0, 1.0))
+
+
+@traced
+def _payoff(claims: Table, case: int, end: Lanes) -> Lanes:
+    return claims[case, ASSET] * exp(clip(end, -700.0, 700.0)) + claims[case, CASH]
+
+
+@traced
+def _payoff_later(claims: Table, table: Table, case: int, end: Lanes) -> Lanes:
+    ending = Ending(claims, case, end + table[case, TAIL], table[case, TAIL_SIZE])
+    return ending.beyond(ending.strike)
+
+
+@inlined
+def _clear_of_two(here: Lanes, there: Lanes, low: float, high: float, scale: Lanes, images: int) -> Lanes:
+    chance = every(1.0)
+    for order in range(images):
+        chance += _images(here, there, low, high, scale, order)
+    return _bounded(chance, high - low, scale)
 
 
 @kernel
-def _draw_within(points: Array, sizes: Array, uniforms: Array, limits: Array, under: Array, over: Array) -> None:
-    """`points` come as means and `sizes` as deviations; they leave as draws and chances."""
-    for case in range(points.shape[0]):
-        low, high = limits[case, 0], limits[case, 1]
-        for path in range(uniforms.size):
-            centre, inverse = points[case, path], 1.0 / sizes[case, path]
-            under[path], over[path] = two_probabilities((low - centre) * inverse, (centre - high) * inverse)
-        for path in range(uniforms.size):  # short loops let the processor overlap their rounds
-            chance = clip(1.0 - under[path] - over[path], 0.0, 1.0) if low < high else 0.0
-            z = quantile(under[path] + chance * uniforms[path], over[path] + chance * (1.0 - uniforms[path]))
-            points[case, path], sizes[case, path] = clip(points[case, path] + sizes[case, path] * z, low, high), chance
+def _add_passages(
+    sums: Array, normals: Array, uniforms: Array, weights: Array, claims: Array, opens_later: bool, lift_share: float,
+    table: Array, steps: Array, images: Rows | None, changes: Array | None, quantity: int, gives: int,
+) -> None:  # fmt: skip
+    """`images` are for two barriers, and `changes` by step for a random moment. What is None is not compiled."""
+    for case in range(len(table)):
+        low, high = table[case, FLOOR], table[case, CAP]
+        barrier, side = (high, 1.0) if high < np.inf else (low, -1.0)
+        for point in range(len(normals)):
+            start, drift, size, scale, value = _stages(table, case)
+            if opens_later:
+                opening, opening_size = table[case, OPENING], table[case, OPENING_SIZE]
+                start, alive = _step_into(opening, opening_size, low, high, load(uniforms, point, 1))
+                value *= alive
+            if changes is not None:
+                uniform, count = load(uniforms, point, uniforms.shape[1] - 2), changes.shape[1]
+                drift = variance = interest = rate = every(0.0)
+                for step in range(count):
+                    drift, variance, interest, rate = _up_to_moment(
+                        changes, case, step, uniform, count, drift, variance, interest, rate
+                    )
+                size, scale, density = _at_moment(uniform, variance, interest, rate)
+                value *= density
+            floor, cap = table[case, END_FLOOR], table[case, END_CAP]
+            end, chance = _step_into(start + drift, size, floor, cap, load(uniforms, point, 0))
+            if gives == PAYOFF:
+                value *= _payoff(claims, case, end)
+            elif gives == PAYOFF_LATER:
+                value *= _payoff_later(claims, table, case, end)
 
-
-def _chances_clear(
-    starts: Array,
-    ends: Array,
-    variances: Array,
-    corridor: Array,
-    draws: Draws,
-    shares: Array | None = None,
-    bends: Array | None = None,
-) -> Array:
-    """That no barrier is touched. With `shares` of the variance, the path stops at each, `bends` off its bridge."""
-    if shares is None or bends is None:
-        shares, bends = np.tile([0.0, 1.0], (len(starts), 1)), np.zeros((len(starts), 2))
-    deviations = np.sqrt(variances + TINY_VARIANCE)
-    narrowness = deviations.max(axis=1) / (corridor[:, 1] - corridor[:, 0])
-    chances, scales = np.empty((2, *starts.shape))
-    scales[:] = -2.0 / deviations**2
-    levels = np.column_stack([corridor, deviations[:, 0], np.minimum(narrowness, 1.0 / NARROWEST)])
-    lifts = draws.loose[-1] / math.sqrt(draws.steps.shape[1] - len(draws.loose) - 1)
-    _stay_clear(chances, starts, ends, scales, levels, shares, bends, draws.steps, lifts, *np.empty((4, TILE)))
-    if narrowness.max() > 1.0 / NARROWEST:
-        chances *= NARROWEST * deviations < np.diff(corridor)
-    return chances
-
-
-@kernel
-def _stay_clear(
-    chances: Array,
-    starts: Array,
-    ends: Array,
-    scales: Array,
-    levels: Array,
-    shares: Array,
-    bends: Array,
-    draws: Array,
-    lifts: Array,
-    bridge: Array,
-    here: Array,
-    there: Array,
-    clear: Array,
-) -> None:
-    """By the method of images. `scales` are -2 / variance."""
-    tiles, _, paths = draws.shape
-    steps = shares.shape[1] - 1
-    for case in range(chances.shape[0]):
-        low, high, width = levels[case, 0], levels[case, 1], levels[case, 1] - levels[case, 0]
-        for tile in range(tiles):
-            first = tile * paths
-            start, end, lift = starts[case, first:], ends[case, first:], lifts[first:]
-            scale, chance = scales[case, first:], chances[case, first:]
-            for path in range(paths):
-                bridge[path], there[path], chance[path] = start[path], start[path], 1.0
-            for step in range(steps):
-                share = shares[case, step + 1] - shares[case, step] + 1e-100
-                pull = clip(share / (1.0 - shares[case, step] + 1e-100), 0.0, 1.0)
-                size, bend = levels[case, 2] * math.sqrt(share * (1.0 - pull)), bends[case, step + 1]
-                per_share = 1.0 / share
-                here, there = there, here
-                for path in range(paths):
-                    normal = draws[tile, step, path] + lift[path]
-                    bridge[path] += pull * (end[path] - bridge[path]) + size * normal
-                    there[path], clear[path] = clip(bridge[path] + bend, low, high), 1.0
-                images = int(IMAGE_REACH * levels[case, 3] * math.sqrt(share)) + 1
-                for term in range(4 * images):
-                    side, moved, image = 2 * (term % 2) - 1, term // 2 % 2, term // 4
-                    # A mirror image gives (here - mirror)(there - mirror); a moved one, shift (shift - there + here).
-                    mirror = (high if side > 0 else low) + (side * image * width if image else 0.0)
-                    offset = side * (image + 1) * width if moved else mirror
-                    if abs(offset) < np.inf:
-                        for path in range(paths):
-                            gaps = (offset - (0.0 if moved else here[path])) * (
-                                offset - there[path] + moved * here[path]
-                            )
-                            weight = exp_in_range(clip(gaps * scale[path] * per_share, -700.0, 0.0))
-                            clear[path] += (2.0 * moved - 1.0) * weight
-                for path in range(paths):
-                    chance[path] *= clip(clear[path], 0.0, 1.0)
+            clear = bent = straight = every(1.0)
+            bridge, lift = start, load(normals, point, normals.shape[1] - 1) * lift_share
+            if images is not None:
+                clear, on_bend = _clear_of_two(start, end, low, high, scale, images[case]), start
+                for step in range(steps.shape[1]):
+                    ahead = _fill_in(normals, steps, point, case, step, bridge, end, lift)
+                    scale, bent_ahead = every(steps[case, step, SCALE]), ahead + steps[case, step, BEND]
+                    straight *= _clear_of_two(bridge, ahead, low, high, scale, images[case])
+                    bent *= _clear_of_two(on_bend, bent_ahead, low, high, scale, images[case])
+                    bridge, on_bend = ahead, bent_ahead
+            elif abs(barrier) < np.inf:
+                gap = bent_gap = _gap(start, barrier, side)
+                clear = _clear_of_one(gap, _gap(end, barrier, side), scale)
+                for step in range(steps.shape[1]):
+                    bridge = _fill_in(normals, steps, point, case, step, bridge, end, lift)
+                    ahead = _gap(bridge, barrier, side)
+                    bent_ahead = _gap(bridge + steps[case, step, BEND], barrier, side)
+                    straight *= _clear_of_one(gap, ahead, steps[case, step, SCALE])
+                    bent *= _clear_of_one(bent_gap, bent_ahead, steps[case, step, SCALE])
+                    gap, bent_gap = ahead, bent_ahead
+            value *= chance * (bent - straight if gives == BEND_ALONE else clear + (bent - straight))
+            add_to(sums, quantity, case, load(weights, point) * value)
+            if gives == CHANCE:
+                add_to(sums, WEIGHT, case, load(weights, point))

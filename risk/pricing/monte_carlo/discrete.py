@@ -4,18 +4,32 @@ The steps are split into a pinned bridge and one normal variate Z that lifts the
 survives for an interval of Z, and the payoff's integral over that interval has a closed form.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
+from risk.pricing.lane_maths import at_least, at_most, quick_cdf
+from risk.pricing.lanes import Lanes, Table, every, load, traced, where
 from risk.pricing.monte_carlo.draws import Design, Draws
-from risk.pricing.monte_carlo.engine import Rows, by_case
-from risk.pricing.monte_carlo.payoff import HIGH, LOW, NO_BOUNDS, TINY_VARIANCE, Claim, chances, integrate
+from risk.pricing.monte_carlo.engine import Sampler, add_to
+from risk.pricing.monte_carlo.payoff import (
+    HIGH,
+    LOW,
+    SIGN,
+    SURVIVAL,
+    SURVIVING,
+    TIMING,
+    TINY_VARIANCE,
+    UNWATCHED,
+    WEIGHT,
+    Claim,
+    Curves,
+    Ending,
+)
+from risk.pricing.timelines import increments
 
-DEVIATION, MEAN, INVERSE_LIFT, DISCOUNT_FALL = range(4)
+# The log price is mean + bridge + lift x Z. The last two are the Z that meets each barrier where the bridge is zero.
+DEVIATION, INVERSE_LIFT, TO_LOW, TO_HIGH = range(4)
 REACHES = (0.5, 1.4)  # standard deviations from spot to the barrier
 HALF_LIVES = (0.1, 0.5, np.inf)  # of the lift's share in a step, for each reach; in shares of the window
 WIDE = (1.6, 1.3, 1.3)
@@ -24,82 +38,102 @@ TAIL_WEIGHT = 0.1  # of the unwatched step to expiry
 
 def design(points: Array, watches: int, reach: int, is_timed: bool) -> Design:
     """The lift goes where hits are decided: early if the barrier is near. If it is far, the bridge is drawn wide."""
-    clock = np.maximum(np.diff(points), 1e-9) / (1.0 + points[:-1] / points[max(watches, 1)] / HALF_LIVES[reach])
+    starts = np.concatenate([[0.0], points[:-1]])
+    clock = np.maximum(points - starts, 1e-9) / (1.0 + starts / points[max(watches - 1, 0)] / HALF_LIVES[reach])
     clock[watches:] *= TAIL_WEIGHT
     widths = (1.0,) * int(is_timed) + WIDE if reach == len(REACHES) else ()
     return Design((clock / clock.sum()).tobytes(), int(is_timed), widths)
 
 
-class Steps(NamedTuple):
-    """The log spot is mean + bridge + lift x Z. The first `watches` steps end at watch times; one more may follow."""
+def sampler(claim: Claim, curves: Curves, design: Design, watches: int) -> Sampler:
+    """The first `watches` points are watched; expiry may follow."""
+    deviation = np.sqrt(np.maximum(increments(curves.variance), TINY_VARIANCE))
+    inverse_lift = 1.0 / (deviation * np.sqrt(np.frombuffer(design.clock))[:, None]).cumsum(axis=0)
+    levels = [(claim.table[:, side] - curves.mean) * inverse_lift for side in (LOW, HIGH)]
+    levels[0][watches:], levels[1][watches:] = -np.inf, np.inf
+    steps, last_mean = np.array([deviation, inverse_lift, *levels]).T.copy(), curves.mean[-1]
+    falls = -np.diff(np.exp(curves.log_discount[:watches].T), axis=1).copy() if claim.is_timed else steps
 
-    table: Array  # cases x the columns above x steps
-    watches: int
+    def add(sums: Array, draws: Draws) -> None:
+        _add_paths(sums, draws.normals, draws.weights, steps, claim.table, last_mean, claim.pays, claim.has_cash_legs)
+        if claim.is_timed and watches > 1:
+            _add_timing(sums, *draws, steps, falls)
 
-    @classmethod
-    def of(cls, design: Design, watches: int, growth: Array, variance: Array, log_discount: Array) -> "Steps":
-        """From the term structures at now, the watch times and expiry."""
-        deviation = np.sqrt(np.maximum(np.diff(variance), TINY_VARIANCE))
-        lift = np.cumsum(deviation * np.sqrt(np.frombuffer(design.clock)), axis=-1)
-        fall = -np.diff(np.exp(log_discount[..., 1:]), append=0.0) if design.loose else 0.0
-        return cls(by_case(deviation, (growth - 0.5 * variance)[..., 1:], 1.0 / lift, fall), watches)
-
-
-def sample(claim: Claim, steps: Steps, draws: Draws, cases: Rows) -> Iterator[tuple[str, Array]]:
-    terms, table = claim.table[cases], steps.table[cases]
-    bridge = np.empty((len(cases), draws.weights.size))
-
-    def survival_bounds(stops: Array) -> tuple[Array, Array]:
-        lowest = highest = NO_BOUNDS
-        if np.isfinite(terms[0, LOW]):
-            lowest = -_bound(bridge, draws, table, steps.watches, terms[:, LOW], -1.0, stops)
-        if np.isfinite(terms[0, HIGH]):
-            highest = _bound(bridge, draws, table, steps.watches, terms[:, HIGH], 1.0, stops)
-        return lowest, np.maximum(highest, lowest) if lowest.size and highest.size else highest
-
-    bounds = survival_bounds(np.empty(0))
-    if claim.pays:
-        values = integrate(terms, bridge, table[:, MEAN, -1].copy(), 1.0 / table[:, INVERSE_LIFT, -1], *bounds)
-        yield from zip(("unwatched", "surviving"), values, strict=True)
-    if claim.has_cash_legs:
-        yield from (("weight", np.ones_like(bridge)), ("survival", chances(*bounds)))
-    if claim.is_timed:
-        gaps = max(steps.watches - 1, 0)  # each path stands for all of them, by one taken at random
-        stops = np.floor(draws.uniforms[0] * gaps)
-        yield "timing", chances(*survival_bounds(stops)) * (gaps * table[:, DISCOUNT_FALL])[:, stops.astype(np.intp)]
+    return Sampler(design, add)
 
 
-def _bound(bridge: Array, draws: Draws, table: Array, watches: int, barrier: Array, side: float, stops: Array) -> Array:
-    """The side x Z at which each path first reaches the barrier, up to its stop if there is one. Sets `bridge`."""
-    count = table.shape[2]
-    rows = np.zeros((len(table), 3, -(-count // 4) * 4))
-    rows[:, 0, :count], rows[:, 1, :count], rows[:, 2] = table[:, DEVIATION], side * table[:, INVERSE_LIFT], np.inf
-    rows[:, 2, :watches] = (barrier[:, None] - table[:, MEAN, :watches]) * rows[:, 1, :watches]
-    bounds = np.empty_like(bridge)
-    _walk(bridge, bounds, draws.steps, rows, count - 1, stops)
-    return bounds
+@traced
+def _walk(normals: Table, steps: Table, point: int, case: int, step: int, *state: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """One step on: the bridge, and the lowest and highest Z that have survived."""
+    bridge, lowest, highest = state
+    bridge = bridge + steps[case, step, DEVIATION] * normals[point, step]
+    low, high = (steps[case, step, side] - bridge * steps[case, step, INVERSE_LIFT] for side in (TO_LOW, TO_HIGH))
+    return bridge, at_least(low, lowest), at_most(high, highest)
+
+
+@traced
+def _chance(lowest: Lanes, highest: Lanes) -> Lanes:
+    return quick_cdf(at_least(highest, lowest)) - quick_cdf(lowest)
+
+
+@traced
+def _paid_beyond(claims: Table, case: int, centre: Lanes, lift: float, level: Lanes) -> Lanes:
+    return Ending(claims, case, centre, lift).beyond(level)
+
+
+@traced
+def _levels(claims: Table, case: int, centre: Lanes, lift: float, *bounds: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    ending = Ending(claims, case, centre, lift)
+    return ending.strike, *ending.ends(*bounds)
 
 
 @kernel
-def _walk(bridge: Array, bounds: Array, draws: Array, rows: Array, last: int, stops: Array) -> None:
-    """Four steps at a time, while a path is in registers. `rows` are each step's size, slope and level."""
-    tiles, _, paths = draws.shape
-    for tile in range(tiles):
-        first = tile * paths
-        for case in range(rows.shape[0]):
-            walk, least, stop = bridge[case, first:], bounds[case, first:], stops[first:]
-            for path in range(paths):
-                walk[path], least[path] = 0.0, np.inf
-            for step in range(0, rows.shape[2], 4):
-                size, slope, level = rows[case, 0, step:], rows[case, 1, step:], rows[case, 2, step:]
-                sizes, slopes = (size[0], size[1], size[2], size[3]), (slope[0], slope[1], slope[2], slope[3])
-                levels = level[0], level[1], level[2], level[3]
-                for path in range(paths):
-                    at, bound = walk[path], least[path]
-                    for k in range(4):
-                        at += sizes[k] * draws[tile, step + k if step + k < last else last, path]
-                        z = levels[k] - at * slopes[k]
-                        if stops.size:
-                            z = z if step + k <= stop[path] else np.inf
-                        bound = z if z < bound else bound
-                    walk[path], least[path] = at, bound
+def _add_paths(
+    sums: Array, normals: Array, weights: Array, steps: Array, claims: Array, last_mean: Array, pays: bool, cash: bool
+) -> None:
+    """A side without a barrier costs nothing: the compiler drops what each loop and branch does not use."""
+    count, has_low, has_high = steps.shape[1], claims[0, LOW] > -np.inf, claims[0, HIGH] < np.inf
+    has_start, has_end = (has_low, has_high) if claims[0, SIGN] > 0 else (has_high, has_low)
+    for point in range(len(normals)):
+        weight = load(weights, point)
+        for case in range(len(claims)):
+            bridge, lowest, highest = every(0.0), every(-np.inf), every(np.inf)
+            if has_low:
+                for step in range(count):
+                    bridge, lowest, _ = _walk(normals, steps, point, case, step, bridge, lowest, highest)
+            if has_high or not has_low:
+                bridge = every(0.0)
+                for step in range(count):
+                    bridge, _, highest = _walk(normals, steps, point, case, step, bridge, lowest, highest)
+            if pays:
+                centre, lift = bridge + last_mean[case], 1.0 / steps[case, count - 1, INVERSE_LIFT]
+                strike, start, end = _levels(claims, case, centre, lift, lowest, highest)
+                whole = _paid_beyond(claims, case, centre, lift, strike)
+                part = _paid_beyond(claims, case, centre, lift, start) if has_start else whole
+                if has_end:
+                    part -= _paid_beyond(claims, case, centre, lift, end)
+                add_to(sums, UNWATCHED, case, weight * whole)
+                add_to(sums, SURVIVING, case, weight * part)
+            if cash:
+                add_to(sums, WEIGHT, case, weight)
+                add_to(sums, SURVIVAL, case, weight * _chance(lowest, highest))
+
+
+@traced
+def _kept_if_past(past: Lanes, new: Lanes, old: Lanes) -> Lanes:
+    return where(past < 0.0, old, new)
+
+
+@kernel
+def _add_timing(sums: Array, normals: Array, uniforms: Array, weights: Array, steps: Array, falls: Array) -> None:
+    """Each path stands for all the gaps between watches, by one taken at random."""
+    gaps = float(falls.shape[1])
+    for point in range(len(normals)):
+        for case in range(len(steps)):
+            bridge, fall, lowest, highest = every(0.0), every(0.0), every(-np.inf), every(np.inf)
+            for step in range(falls.shape[1]):
+                to_go = load(uniforms, point, 0) * gaps - float(step)
+                bridge, low, high = _walk(normals, steps, point, case, step, bridge, lowest, highest)
+                lowest, highest = _kept_if_past(to_go, low, lowest), _kept_if_past(to_go, high, highest)
+                fall = _kept_if_past(to_go, every(falls[case, step]), fall)
+            add_to(sums, TIMING, case, load(weights, point) * _chance(lowest, highest) * fall * gaps)

@@ -1,31 +1,30 @@
 """Scrambled Sobol points, turned into the steps of Brownian paths by bridge construction.
 
-A block of paths holds the next POINTS points of the sequence under each scramble in turn. It is stored in tiles that
-fit the processor's cache.
+A point of the sequence gives one path under each scramble, and those paths are a kernel's lanes.
 """
 
+import math
+from bisect import bisect_left
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import QuantLib as ql
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.monte_carlo.normal import quantile
+from risk.pricing.lane_maths import ONE_BITS, exp, quantile
+from risk.pricing.lanes import WIDTH, Lanes, Table, every, floats_from, load, reversed_bits, store, traced
 from risk.pricing.monte_carlo.settings import MOST_PATHS
+from risk.pricing.pointers import aligned_zeros
 
-SCRAMBLES = 16
-POINTS = 64
-BLOCK = SCRAMBLES * POINTS
-TILE = 256
+SCRAMBLES = WIDTH
 BITS = (MOST_PATHS // SCRAMBLES - 1).bit_length()
+SHARE, DEVIATION, TILT = range(3)
 
-Words = NDArray[np.uint32]
+Words = NDArray[np.int64]
 
 
 class Design(NamedTuple):
@@ -39,119 +38,115 @@ class Design(NamedTuple):
     loose: int = 0
     widths: tuple[float, ...] = ()
 
+    @property
+    def steps(self) -> int:
+        return len(self.clock) // 8
+
 
 class Draws(NamedTuple):
-    steps: Array
-    """Tiles x steps x paths: the bridge's steps over the roots of their lengths. Adding sqrt(length / total) Z to each,
-    for one more standard normal Z, makes them independent standard normals."""
-    loose: Array  # variates x paths
-    uniforms: Array  # the same, as probabilities
-    weights: Array
+    normals: Array
+    """Points x rows x scrambles. The first rows are the bridge's steps over the roots of their lengths: adding
+    sqrt(length / total) Z to each, for one more standard normal Z, makes them independent standard normals.
+    The last rows are the loose normals."""
+    uniforms: Array  # the loose ones, as probabilities
+    weights: Array  # points x scrambles
 
 
-@lru_cache(maxsize=32)
-def draw(design: Design, seed: int, first_block: int, blocks: int) -> Draws:
-    plan, shares, deviations, scales = _plan(design)
-    dimensions, tiles = len(plan), blocks * BLOCK // TILE
-    points = np.empty((tiles, len(scales) + 1 + design.loose, TILE))
-    normals = np.empty((len(design.widths) + 1, tiles, TILE))
-    sobol = _directions(1 << dimensions.bit_length()), _keys(dimensions, seed), np.empty(TILE, dtype=np.uint32)
-    _build(points, normals, plan, shares, deviations, scales, first_block, *sobol)
-    widths = np.array(design.widths)[:dimensions, None]
-    widened = normals.reshape(len(normals), -1)[: len(widths)]
-    weights = widths.prod() * np.exp((0.5 * (1.0 - widths**2) * widened**2).sum(axis=0))
-    loose = points[:, len(scales) + 1 :].swapaxes(0, 1).reshape(-1, tiles * TILE)
-    return Draws(points, loose, ndtr(loose), weights)
+@lru_cache(maxsize=48)
+def draw(design: Design, seed: int, first_point: int, points: int) -> Draws:
+    rows, mixes, scales, widening = _plan(design)
+    normals, weights = aligned_zeros(points, design.steps + 1 + design.loose, SCRAMBLES), np.empty((points, SCRAMBLES))
+    words = _sobol(max(1 << len(rows).bit_length(), 64), first_point, points)
+    _build(normals, weights, rows, mixes, scales, widening, words, _keys(len(rows), seed))
+    return Draws(normals, ndtr(normals[:, design.steps + 1 :]), weights)
 
 
 @lru_cache(maxsize=1024)
-def _plan(design: Design) -> tuple[NDArray[np.intp], Array, Array, Array]:
-    """For each Sobol dimension: the rows (left, new, right), the right one's share and the deviation around them."""
-    lengths = np.frombuffer(design.clock)
-    times = np.concatenate([[0.0], np.cumsum(lengths)])
-    levels, left, right = [np.empty((0, 3), dtype=np.intp)], np.array([0]), np.array([len(lengths)])
-    while (is_open := right - left > 1).any():
-        left, right = left[is_open], right[is_open]
-        nearest = np.searchsorted(times[:-1] + times[1:], times[left] + times[right] - 1e-12)
-        middle = np.clip(nearest, left + 1, right - 1)
-        levels.append(np.column_stack([left, middle, right]))
-        left, right = np.concatenate([left, middle]), np.concatenate([middle, right])
-    plan = np.concatenate(levels)
-    before, at, after = times[plan.T]
-    shares = (at - before) / (after - before)
-    deviations = np.concatenate([np.ones(design.loose), np.sqrt(shares * (after - at))])
-    deviations[: len(design.widths)] *= design.widths[: len(deviations)]
-    plan = np.concatenate([np.outer(len(times) + np.arange(design.loose), [0, 1, 0]), plan])
-    return plan, np.concatenate([np.zeros(design.loose), shares]), deviations, 1.0 / np.sqrt(np.diff(times))
+def _plan(design: Design) -> tuple[NDArray[np.intp], Array, Array, float]:
+    """For each Sobol dimension: the rows (left, new, right), and the right one's share, the deviation around them and
+    the log weight of a squared variate. Then each step's scale, and the weight that all paths share."""
+    times = np.concatenate([[0.0], np.cumsum(np.frombuffer(design.clock))])
+    middles, spans = (times[:-1] + times[1:]).tolist(), [(0, design.steps)]
+    at = times.tolist()
+    rows, mixes = [(0, design.steps + 1 + number, 0) for number in range(design.loose)], [(0.0, 1.0)] * design.loose
+    for left, right in spans:  # breadth first, as the list grows
+        if right - left > 1:
+            new = bisect_left(middles, at[left] + at[right] - 1e-12, left + 1, right - 1)
+            share = (at[new] - at[left]) / (at[right] - at[left])
+            rows.append((left, new, right))
+            mixes.append((share, math.sqrt(share * (at[right] - at[new]))))
+            spans += (left, new), (new, right)
+    widths = np.array((design.widths + (1.0,) * len(rows))[: len(rows)])
+    shares, deviations = np.reshape(mixes, (-1, 2)).T
+    table = np.column_stack([shares, deviations * widths, 0.5 * (1.0 - widths**2)])
+    return np.array(rows, np.intp).reshape(-1, 3), table, 1.0 / np.sqrt(np.diff(times)), float(widths.prod())
+
+
+@lru_cache(maxsize=48)
+def _sobol(dimensions: int, first: int, points: int) -> Words:
+    """Points x dimensions with their bits reversed, in Gray code order: each differs from the last by one direction."""
+    directions, later = _directions(dimensions), np.arange(first + 1, first + points)
+    start = np.bitwise_xor.reduce(directions * ((first ^ first >> 1) >> np.arange(BITS)[:, None] & 1))
+    return np.bitwise_xor.accumulate(np.vstack([start, directions[np.bitwise_count(later ^ later - 1) - 1]]))
 
 
 @lru_cache
 def _directions(dimensions: int) -> Words:
-    """The first POINTS points and then Joe and Kuo's (2008) direction numbers, all with their bits reversed.
-
-    SciPy has them too, but QuantLib loads in a third of the time.
-    """
-    numbers = np.empty((dimensions, BITS), dtype=">u4")
+    """Joe and Kuo's (2008) numbers, as bits x dimensions. SciPy has them too, but takes longer to load."""
+    numbers = np.empty((BITS, dimensions), dtype=">u4")
     for bit in range(BITS):
         sequence = ql.SobolRsg(dimensions, 1, ql.SobolRsg.JoeKuoD7)
         sequence.skipTo(2 ** (bit + 1) - 2)  # the point whose Gray code has only this bit
-        numbers[:, bit] = sequence.nextInt32Sequence()
-    numbers = np.packbits(np.unpackbits(numbers.view(np.uint8), axis=1), axis=1, bitorder="little").view("<u4")
-    bits = np.arange(POINTS, dtype=np.uint32)[:, None] >> np.arange(BITS, dtype=np.uint32) & 1
-    return np.hstack([np.bitwise_xor.reduce(numbers[:, None] * bits, axis=2), numbers])
+        numbers[bit] = sequence.nextInt32Sequence()
+    turned = np.packbits(np.unpackbits(numbers.view(np.uint8), axis=1), axis=1, bitorder="little")
+    return turned.view("<u4").astype(np.int64)
 
 
 @lru_cache(maxsize=48)
 def _keys(dimensions: int, seed: int) -> Words:
-    return np.random.default_rng(seed).integers(2**32, size=(dimensions, SCRAMBLES, 4), dtype=np.uint32)
+    keys = np.random.default_rng(seed).integers(2**32, size=(dimensions, SCRAMBLES, 4), dtype=np.uint32)
+    return keys.swapaxes(1, 2).astype(np.int64, order="C")
 
 
-@intrinsic
-def _reversed(_context: Any, _word: Any) -> Any:
-    return types.uint32(types.uint32), lambda _c, builder, _s, args: builder.bitreverse(args[0])
+@traced
+def _variate(words: Table, keys: Table, point: int, dimension: int) -> Lanes:
+    """Owen's nested scramble as a hash (Laine and Karras 2011): a bit depends only on those before it."""
+    shift, even, odd, other = (keys[dimension, part] for part in range(4))
+    word = words[point, dimension] + shift
+    word = (word ^ word * (even << 1)) * (odd | 1) + (even << 1)
+    word = (word ^ word * (other << 1)) & 2**32 - 1 | 2**32  # the extra bit centres it in its cell
+    below = floats_from(reversed_bits(word) >> 12 | ONE_BITS) - 1.0
+    return quantile(below, 1.0 - below)
+
+
+@traced
+def _place(
+    normals: Table, mixes: Table, point: int, dimension: int, left: int, new: int, right: int, z: Lanes
+) -> Lanes:
+    """Gives the variate's part of the log weight."""
+    share, deviation, tilt = (mixes[dimension, column] for column in (SHARE, DEVIATION, TILT))
+    normals[point, new] = normals[point, left] * (1.0 - share) + normals[point, right] * share + deviation * z
+    return tilt * z * z
+
+
+@traced
+def _weigh(weights: Table, point: int, log_weight: Lanes, widening: float) -> None:
+    weights[point] = widening * exp(log_weight)
 
 
 @kernel
 def _build(
-    points: Array,
-    normals: Array,
-    plan: NDArray[np.intp],
-    shares: Array,
-    deviations: Array,
-    scales: Array,
-    first_block: int,
-    directions: Words,
-    keys: Words,
-    words: Words,
+    normals: Array, weights: Array, rows: Words, mixes: Array, scales: Array, widening: float, words: Words, keys: Words
 ) -> None:
-    """`normals` keeps the first variates; its last row is scratch."""
-    tiles, _, paths = points.shape
-    for tile in range(tiles):
-        for path in range(paths):
-            points[tile, 0, path] = points[tile, scales.size, path] = 0.0
-        for dimension in range(shares.size):
-            start, rest, bit = 0, (first_block + tile * TILE // BLOCK) * POINTS, 0
-            while rest:
-                start ^= directions[dimension, POINTS + bit] * (rest & 1)
-                rest, bit = rest >> 1, bit + 1
-            for part in range(paths // POINTS):
-                key = keys[dimension, (tile * TILE // POINTS + part) % SCRAMBLES]
-                shift, even, odd, other = key[0], key[1] << 1, key[2] | 1, key[3] << 1
-                for index in range(POINTS):
-                    # Owen's nested scramble as a hash (Laine and Karras 2011): a bit depends only on those before it.
-                    word = np.uint32((start ^ directions[dimension, index]) + shift)
-                    word = np.uint32((word ^ word * even) * odd + even)
-                    words[part * POINTS + index] = _reversed(np.uint32(word ^ word * other))
-            row = dimension if dimension < normals.shape[0] else normals.shape[0] - 1
-            for path in range(paths):
-                below = (words[path] + 0.5) * 2.0**-32
-                normals[row, tile, path] = quantile(below, 1.0 - below)
-            left, new, right = plan[dimension, 0], plan[dimension, 1], plan[dimension, 2]
-            share, deviation = shares[dimension], deviations[dimension]
-            for path in range(paths):
-                between = points[tile, left, path] * (1.0 - share) + points[tile, right, path] * share
-                points[tile, new, path] = between + deviation * normals[row, tile, path]
-        for step in range(scales.size):
-            scale = scales[step]
-            for path in range(paths):
-                points[tile, step, path] = (points[tile, step + 1, path] - points[tile, step, path]) * scale
+    for point in range(len(normals)):
+        for dimension in range(len(rows)):  # apart, so that the processor overlaps these long chains
+            store(_variate(words, keys, point, dimension), normals, point, rows[dimension, 1])
+        log_weight = every(0.0)
+        store(log_weight, normals, point, 0)
+        store(log_weight, normals, point, len(scales))
+        for dimension in range(len(rows)):
+            left, new, right = rows[dimension, 0], rows[dimension, 1], rows[dimension, 2]
+            log_weight += _place(normals, mixes, point, dimension, left, new, right, load(normals, point, new))
+        _weigh(weights, point, log_weight, widening)
+        for step in range(len(scales)):
+            store((load(normals, point, step + 1) - load(normals, point, step)) * scales[step], normals, point, step)

@@ -1,0 +1,151 @@
+"""Barriers watched at given times, without sampling: the surviving density is carried from watch to watch on a lattice.
+
+Each path's value bends where the watch that binds it changes, so second differences of a simulation are mostly noise
+beside a barrier. Greeks are differences of this value instead.
+
+The trapezoid rule is all but exact for a smooth bell.
+Only the cut at a barrier spoils it. The barrier therefore lies on a node, and the weights fall to zero over a few
+nodes on both sides of it, where the uncut density is known too. The last step is integrated in closed form.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+
+from risk.pricing.compiling import kernel
+from risk.pricing.jets import Array
+from risk.pricing.lane_maths import at_least, exp, normal
+from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, store, total, traced
+from risk.pricing.monte_carlo.payoff import HIGH, LOW, SURVIVAL, SURVIVING, TIMING, Claim, Curves, Ending
+from risk.pricing.timelines import Rows, increments
+from risk.pricing.vector import NORMAL_PEAK
+
+CELLS = 1.7  # to a standard deviation of the narrowest integrand
+REACH = 7.0  # standard deviations; 1e-12 of the mass lies further out
+EDGE = 8  # nodes on each side of a barrier that have special weights
+SHORTEST_OF_USUAL, SHORTEST_OF_ALL = (
+    1 / 144,
+    1e-7,
+)  # a step has at least these shares of variance, which bounds the work
+LEAST_VARIANCE = 1e-26
+NOWHERE = 2.0**60  # the node of a barrier that is not there
+NARROWEST = 1e-3  # cells; no path stays in a corridor this narrow
+RAMP = np.arange(float(WIDTH))
+
+
+def survivors(claim: Claim, curves: Curves, watches: int) -> Array:
+    """The claim's quantities x scenarios, of which SURVIVING, SURVIVAL and TIMING are filled in."""
+    variances, whole = increments(curves.variance), np.maximum(curves.variance[-1], LEAST_VARIANCE)
+    usual = (curves.variance[watches - 1] - curves.variance[0]) / (watches - 1) if watches > 1 else whole / WIDTH**2
+    variances = np.maximum(variances, np.maximum(SHORTEST_OF_USUAL * usual, SHORTEST_OF_ALL * whole))
+    variances *= whole / variances.cumsum(axis=0)[-1]
+
+    low, high = claim.table[:, LOW], claim.table[:, HIGH]
+    cell = ((1.0 / variances[1:] + 1.0 / variances[:-1]).max(axis=0, initial=0.0) + 1.0 / whole) ** -0.5 / CELLS
+    on_lattice, zero = partial(_on_lattice, claim, curves, watches, variances), np.zeros(len(cell))
+    if low[0] == -np.inf:
+        return on_lattice(high, cell, zero - NOWHERE, zero)
+    if high[0] == np.inf:
+        return on_lattice(low, cell, zero, zero + NOWHERE)
+    # A corridor holds a whole number of cells. Blending two such numbers leaves no jump where the number changes.
+    width = np.maximum(high - low, NARROWEST * cell)
+    share, cells = np.modf(width / cell + 1.0)
+    coarser, finer = (on_lattice(low, width / count, zero, count) for count in (cells, cells + 1.0))
+    return coarser + share * (finer - coarser)
+
+
+def _on_lattice(
+    claim: Claim, curves: Curves, watches: int, variances: Array, origin: Array, cell: Array, low: Array, high: Array
+) -> Array:
+    """Node i is at the log price origin + i x cell, and the barriers are at the nodes `low` and `high`."""
+    so_far, mean_steps = variances.cumsum(axis=0), increments(curves.mean)
+    centres, deviations = (curves.mean - origin) / cell, np.sqrt(variances) / cell
+    shifts, reach = increments(centres), REACH * np.sqrt(so_far) / cell
+    first = np.maximum(np.floor(centres - reach), low - EDGE)
+    last = np.minimum(centres + reach + so_far / cell, high + EDGE)  # further, as the payoff may grow with the price
+    first_tap, last_tap = np.floor(shifts - REACH * deviations), shifts + REACH * deviations + variances / cell
+    nodes = np.array([first, np.maximum(last - first + 1, 0), first_tap, last_tap - first_tap + 1])
+    falls = np.zeros(variances.shape)
+    if claim.is_timed:
+        falls[: watches - 1] = -np.diff(np.exp(curves.log_discount[:watches]), axis=0)
+    steps = np.array([shifts, 1.0 / deviations, falls]).T.copy()
+
+    bounds = claim.table[:, LOW : HIGH + 1].T if watches == len(variances) else np.outer([-np.inf, np.inf], cell)
+    start = origin * (len(variances) > 1)  # with one step, the mass is still at spot
+    ending = np.array([start + mean_steps[-1], cell, np.sqrt(variances[-1]), *bounds]).T.copy()
+    node_table, edges = (table.T.astype(np.intp, order="C") for table in (nodes, np.array([low, high])))
+    found, masses = np.zeros((TIMING + 1, len(cell))), np.zeros((2, int(nodes[1, :-1].max(initial=0)) + 4 * WIDTH))
+    _carry(found, node_table, edges, steps, ending, claim.table, _rise(), RAMP, masses, np.empty(masses.size))
+    return found
+
+
+@cache
+def _rise() -> Array:
+    """The weights around a lower limit, with WIDTH more on each side.
+
+    For a wave of w radians a cell the trapezoid rule lacks i (1 / w - cot(w / 2) / 2). An odd stencil makes that up, by
+    least squares over the integrands' spectrum.
+    """
+    waves = np.linspace(0.01, np.pi, 64)
+    spectrum = np.exp(-0.5 * (CELLS * waves) ** 2)
+    stencil = 2.0 * np.sin(np.outer(waves, np.arange(1, EDGE + 1))) * spectrum[:, None]
+    extra = np.linalg.lstsq(stencil, (1.0 / waves - 0.5 / np.tan(0.5 * waves)) * spectrum)[0]
+    return np.concatenate([np.zeros(WIDTH), -extra[::-1], [0.5], 1.0 + extra, np.ones(WIDTH)])
+
+
+@traced
+def _bell(ramp: Table, offset: float, inverse: float) -> Lanes:
+    z = (ramp.run(0) + offset) * inverse
+    return NORMAL_PEAK * inverse * exp(at_least(-0.5 * z * z, -300.0))
+
+
+@traced
+def _at_expiry(claims: Table, ending: Table, ramp: Table, case: int, node: int) -> tuple[Lanes, Lanes]:
+    """From these nodes: the payoff that survives the last step, and the chance of surviving it."""
+    start, cell, deviation, low, high = (ending[case, column] for column in range(5))
+    centre = start + (ramp.run(0) + node) * cell
+    lowest, highest = (low - centre) / deviation, (high - centre) / deviation
+    paid = Ending(claims, case, centre, deviation, lambda z: normal(z)[0]).between(lowest, highest)
+    return paid, normal(highest)[0] - normal(lowest)[0]
+
+
+@kernel
+def _carry(
+    found: Array, nodes: Rows, edges: Rows, steps: Array, ending: Array, claims: Array, rise: Array, ramp: Array,
+    masses: Array, bell: Array,
+) -> None:  # fmt: skip
+    """`nodes` holds each step's first node and their count, and the same for the moves that it spreads mass over.
+
+    The two rows of `masses` take turns. Each has WIDTH zeros before and after its nodes.
+    """
+    middle, top = EDGE + WIDTH, len(rise) - WIDTH
+    for case in range(len(claims)):
+        old, old_first, old_count, timing = 0, 0, 1, every(0.0)
+        store(every(0.0), masses, 0, WIDTH)
+        masses[0, WIDTH] = 1.0
+        for step in range(steps.shape[1] - 1):
+            first, count, first_tap = nodes[case, step, 0], nodes[case, step, 1], nodes[case, step, 2]
+            least = max(first_tap, first - old_first - old_count + 1)
+            taps = min(first_tap + nodes[case, step, 3], first + count + WIDTH - old_first) - least
+            for tap in range(0, taps, WIDTH):
+                store(_bell(ramp, least + tap - steps[case, step, 0], steps[case, step, 1]), bell, tap)
+            done = 0
+            while done < count:
+                node, mass = first + done, every(0.0)
+                source = node - least - old_first
+                for tap in range(max(source - old_count + 1, 0), min(source + WIDTH, taps)):
+                    mass += bell[tap] * load(masses, old, WIDTH + source - tap)
+                above_low = load(rise, min(max(node - edges[case, 0] + middle, 0), top))
+                mass *= above_low - load(rise, min(max(node - edges[case, 1] + middle, 0), top))
+                timing += mass * steps[case, step, 2]
+                done += WIDTH
+                store(mass, masses, 1 - old, done)
+            old, old_first, old_count = 1 - old, first, done
+            store(every(0.0), masses, old, WIDTH + done)
+        surviving, survival = every(0.0), every(0.0)
+        for done in range(0, old_count, WIDTH):
+            paid, chance = _at_expiry(claims, ending, ramp, case, old_first + done)
+            surviving += paid * load(masses, old, WIDTH + done)
+            survival += chance * load(masses, old, WIDTH + done)
+        found[SURVIVING, case], found[SURVIVAL, case] = total(surviving), total(survival)
+        found[TIMING, case] = total(timing)
