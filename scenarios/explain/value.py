@@ -160,7 +160,7 @@ class ValueChange:
         """What each trade was worth on its day, on the last quotes up to then."""
         before, paid, rows = self.before, np.zeros(len(days)), np.flatnonzero(~np.isnat(days))
         if len(rows):
-            first, ends = before.market.as_of, days[rows]
+            first, ends, hits = before.market.as_of, days[rows], np.full_like(days, "NaT")
             quoted = np.union1d(self.after.history.quoted_days(before.book.take(rows).factors), first)
             last_quoted = quoted[np.searchsorted(quoted, ends, "right") - 1]
             for day in np.unique(last_quoted):
@@ -172,6 +172,11 @@ class ValueChange:
                 )
                 roll = float((ends[last_quoted == day].max() - day).astype(int))
                 paid[these] = revalue(book, market, ScenarioSet.unchanged(roll_days=roll), by="trade")[:, 0]
+                hits[these] = book.trades.get("touch_date", hits[these])
+                hits[these[(book.trades["status"] == "knocked_in").to_numpy()]] = np.datetime64("NaT", "D")
+            # What is due at a hit was paid on that day, and so is no part of the value at the end.
+            if (is_earlier := (paid == 0) & (hits > first) & (hits < days)).any():
+                paid += self._settlements(np.where(is_earlier, hits, np.datetime64("NaT", "D")))
         return paid
 
 

@@ -101,6 +101,20 @@ def test_a_trade_that_ends_between_the_days_is_paid_on_its_own_day():
     assert causes(result, "touch")["cash_flows"] == pytest.approx(-2000)
 
 
+@pytest.mark.parametrize(
+    ("terms", "paid"),
+    [
+        ({"product": "barrier", "barrier_type": "up_out", "rebate": 0.002}, 2000),
+        ({"product": "touch", "barrier_type": "up_in", "pay_at": "hit", "cash": 0.003, "strike": None}, 3000),
+        ({"product": "barrier", "barrier_type": "up_in"}, 0),
+    ],
+)
+def test_what_is_due_at_a_hit_is_paid_though_the_trade_also_expires_between_the_days(terms, paid):
+    book = trades({"strike": 1.15, **terms}, barrier=1.19, expiry="2025-09-16", trade_date="2025-09-01")
+    result = explain(book, book, moved(moved(STILL, 4, FX_EURUSD=1.2), 3, FX_EURUSD=1.1), since="2025-09-09")
+    assert causes(result).get("cash_flows", 0) == pytest.approx(-paid)
+
+
 def test_a_contract_is_followed_across_a_roll():
     market = quotes({"IR.USD.1Y": 0.04}, 130, "2025-09-02").assign(
         **{"CMD.WTI.M1": 60.0, "CMD.WTI.M2": 61.0, "CMD.WTI.M3": 62.0}
