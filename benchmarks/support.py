@@ -1,9 +1,11 @@
 """Seeded markets and books of any size, and ways to time work on them."""
 
+import compileall
 import os
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +113,7 @@ def seconds(work, repeats=3):
 
 def process(*arguments, folder=ROOT, **environment):
     """Seconds and peak megabytes of a fresh Python process with these arguments."""
+    _compile_to_bytecode()
     command = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
     done = subprocess.run(
         command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)} | environment, capture_output=True, text=True
@@ -119,6 +122,13 @@ def process(*arguments, folder=ROOT, **environment):
         raise RuntimeError(f"{arguments} failed:\n{done.stderr[-2000:]}")
     elapsed, kilobytes = done.stdout.split()
     return float(elapsed), int(kilobytes) / 1024
+
+
+@cache
+def _compile_to_bytecode():
+    """As pip does on installing, for mrisk and the libraries alike."""
+    for package in ("risk", "scenarios", "reports"):
+        compileall.compile_dir(ROOT / package, quiet=1)
 
 
 # A child's peak memory starts from its parent's, so a small process stands between.
