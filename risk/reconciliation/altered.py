@@ -248,8 +248,8 @@ class Repricer:
         if not (changes.edits or changes.vanna_volga or self._history(changes) is not self.history):
             return self.book.take(rows)
         key = changes.edits, self._history(changes), changes.vanna_volga
-        if key not in self._loaded or not np.isin(rows, self._loaded[key][0]).all():
-            if not np.isin(rows, self._typed[0]).all():
+        if key not in self._loaded or not _is_within(rows, self._loaded[key][0]):
+            if not _is_within(rows, self._typed[0]):
                 places = np.searchsorted(self.table.rows, self.trades["row"].to_numpy()[rows])
                 self._typed = rows, self.table.take(places).to_frame()
             frame = self._typed[1].take(np.searchsorted(self._typed[0], rows)).reset_index(drop=True)
@@ -261,6 +261,10 @@ class Repricer:
             self._loaded[key] = rows, prepared(read_book(open_positions(frame), history, settings).book, history.today)
         loaded, book = self._loaded[key]
         return book.take(np.searchsorted(loaded, rows))
+
+
+def _is_within(rows: Positions, ascending: Any) -> bool:
+    return bool((np.searchsorted(ascending, rows, "right") > np.searchsorted(ascending, rows)).all())
 
 
 def _without_spot_lag(layout: Layout) -> Layout:

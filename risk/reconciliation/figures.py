@@ -95,9 +95,12 @@ class Figures:
         return self.known[key]
 
     def column(self, name: str) -> Any:
-        return self.book.details[name].array[
-            self.book.detail_rows if self.book.detail_rows is not None else slice(None)
-        ]
+        whole, rows = self.book.details[name].array, self.book.detail_rows
+        return whole if rows is None else whole.take(rows)
+
+    @property
+    def strike(self) -> Array:
+        return self._once(("strike",), lambda: self.column("strike"))
 
     def __getitem__(self, measure: str) -> Array:
         if measure == "pv":

@@ -158,7 +158,7 @@ def _currencies() -> Iterator[Quoting]:
 
 
 def _strike(figures: Figures) -> Array:
-    return _for_pairs(figures, np.asarray(figures.column("strike"), float))
+    return _for_pairs(figures, figures.strike)
 
 
 QUOTINGS = [

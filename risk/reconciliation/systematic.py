@@ -28,9 +28,9 @@ def adopt_systematic(comparison: Comparison, verdicts: Verdicts, probe: Position
     totals["gain"] -= BURDENS[totals.index]
     causes, is_left = support["cause"].to_numpy(), np.ones(len(support), bool)
     for number in totals[totals["gain"] > CLEAR].sort_values(["cells", "gain"], ascending=False, kind="stable").index:
-        own = support[is_left & (causes == number)]
-        is_left &= causes != number
-        if own["trade"].nunique() < FEWEST:
+        rows = np.flatnonzero(is_left & (causes == number))
+        is_left[rows] = False
+        if (own := support.take(rows))["trade"].nunique() < FEWEST:
             continue
         cause = CAUSES[number]
         assert isinstance(cause, Input | Quoting)
@@ -58,14 +58,11 @@ def _support(verdicts: Verdicts) -> pd.DataFrame:
     """For each cause, the figures whose verdict names it, and those that it closes alone, however weak the evidence."""
     fits, explained = verdicts.fits, verdicts.explained
     by_inputs = fits["cell"].isin(explained.loc[explained["input"] != NONE, "cell"])
-    alone = fits[
-        ((fits[PARTS] != NONE).sum(axis=1) == 1) & (fits["clashes"] == 0) & ((fits["input"] != NONE) | ~by_inputs)
-    ]
-    parts = [alone.assign(cause=alone[PARTS].to_numpy().max(axis=1), alone=True)]
-    parts += [explained.assign(cause=explained[part], alone=False) for part in PARTS]
-    support = pd.concat(parts)[["cause", "cell", "trade", "measure", "gain", "alone"]].drop_duplicates(
-        ["cause", "cell"]
-    )
+    alone = fits[(fits["parts"] == 1) & (fits["clashes"] == 0) & ((fits["input"] != NONE) | ~by_inputs)]
+    kept = ["cell", "trade", "measure", "gain"]
+    parts = [alone[kept].assign(cause=alone[PARTS].to_numpy().max(axis=1), alone=True)]
+    parts += [explained[kept].assign(cause=explained[part], alone=False) for part in PARTS]
+    support = pd.concat(parts).drop_duplicates(["cause", "cell"])
     return support[(support["cause"] != NONE) & ~IS_FREE[support["cause"]]].reset_index(drop=True)
 
 

@@ -1,12 +1,14 @@
 """Reconcile values and Greeks by trade: one row for each figure, with its status, cause and evidence."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from risk import threads
 from risk.greeks.trades import trade_risk
 from risk.problems import InputError, Problem
 from risk.reconciliation.altered import Changes, Repricer
@@ -92,12 +94,12 @@ def reconcile_trades(repricer: Repricer, vendor: Vendor, profile: Profile) -> Re
     blank = np.isnan(numbers["vendor"]) & ~(np.abs(numbers["ours"]) > 1e-9)
     blank[0, len(both) :] = False
     k, at = np.nonzero(~blank.T)
-    cells = at * len(trades) + k
-    columns: dict[str, Any] = {name: _taken(trades[name].astype("str").fillna(""), k) for name in described}
-    columns["measure"] = _taken(measures, at)
-    columns |= {name: table.ravel()[cells] for name, table in numbers.items()}
-    columns["status"] = _taken(STATUSES, status.ravel()[cells])
-    columns |= {name: _taken(column.texts, column.codes.ravel()[cells]) for name, column in texts.items()}
+    cell_of = partial(np.take, indices=at * len(trades) + k)
+    coded: dict[str, Any] = {name: (trades[name].astype("str").fillna(""), k) for name in described}
+    coded |= {"measure": (measures, at), "status": (STATUSES, cell_of(status))}
+    coded |= {name: (column.texts, cell_of(column.codes)) for name, column in texts.items()}
+    columns = dict(zip(coded, threads.in_order(lambda pair: _taken(*pair), coded.values()), strict=True))
+    columns |= {name: cell_of(table) for name, table in numbers.items()}
     found = [
         _described(c, rule, status[:, both] == EXPLAINED)
         for rule in c.rules

@@ -14,7 +14,7 @@ from risk.market.grid import Positions
 from risk.pricing.jets import Array
 from risk.reconciliation.causes import DRASTIC, GROSS, SUBTLE
 from risk.reconciliation.comparison import Comparison, Mask
-from risk.reconciliation.figures import VALUES
+from risk.reconciliation.figures import MEASURES, VALUES
 from risk.reconciliation.fits import CAUSES, NONE, PARTS
 
 CELL, VIEW = ["trade", "measure"], ["trade", "input", "input_2"]
@@ -49,10 +49,11 @@ def judge(comparison: Comparison, fits: pd.DataFrame, broken: Mask, rows: Positi
     fits = fits.assign(kind=kinds[fits["measure"]], underlying=underlying[fits["trade"]])  # two values are one proof
     m, k = np.nonzero(broken[:, rows])
     breaks = pd.DataFrame({"trade": rows[k], "measure": m, "underlying": underlying[rows[k]]})
+    fits["parts"] = (fits[PARTS].to_numpy() != NONE).sum(axis=1)
     fits["breaks"] = broken[:, fits["trade"]].sum(axis=0)
     burdens = {part: BURDENS[fits[part]] for part in PARTS}
     first = _weigh(fits, burdens)
-    shown = pd.concat([first.explained, first.rivals])
+    shown = pd.concat([first.explained, first.rivals])[[*CELL, *PARTS, "underlying"]]
     for part, lighter in (
         *_by_share(fits, shown, breaks),
         *_by_exact_fits(fits, shown, breaks),
@@ -75,7 +76,7 @@ def _by_share(fits: pd.DataFrame, shown: pd.DataFrame, breaks: pd.DataFrame) -> 
 
 def _by_exact_fits(fits: pd.DataFrame, shown: pd.DataFrame, breaks: pd.DataFrame) -> Lighter:
     """A break of a few times the rounding cannot give much evidence, but many that one cause fits exactly do."""
-    exact = fits[fits["is_exact"] & (fits["clashes"] == 0) & ((fits[PARTS] != NONE).sum(axis=1) == 1)]
+    exact = fits[fits["is_exact"] & (fits["clashes"] == 0) & (fits["parts"] == 1)]
     by_inputs = exact["trade"].isin(shown.loc[shown["input"] != NONE, "trade"])
     exact = exact.assign(cause=exact[PARTS].to_numpy().max(axis=1))[~by_inputs | (exact["input"] != NONE)]
     exact = exact[
@@ -119,9 +120,8 @@ def _weigh(fits: pd.DataFrame, burdens: dict[str, Array]) -> Verdicts:
     cell, view = (packed([fits[key].to_numpy() for key in keys]) for keys in (CELL, VIEW))
     fits = fits.assign(net=fits["gain"] - quoting, burden=inputs, cell=cell, view=view)
     fits = fits.sort_values("net", ascending=False, kind="stable")
-    sound = fits[fits["net"] >= 0]
-    plain = sound[sound["input"] == NONE].drop_duplicates("cell")
-    others = sound[sound["input"] != NONE].drop_duplicates(["view", "measure"])
+    is_best = (fits["net"] >= 0) & ~(fits["view"] * len(MEASURES) + fits["measure"]).duplicated()
+    plain, others = fits[is_best & (fits["input"] == NONE)], fits[is_best & (fits["input"] != NONE)]
     without = others["cell"].map(plain.set_index("cell")["net"])
     others = others.assign(
         support=np.minimum(others["extra"], others["net"] - without.fillna(0)).clip(lower=0), kept=without.notna()
@@ -153,7 +153,6 @@ def _weigh(fits: pd.DataFrame, burdens: dict[str, Array]) -> Verdicts:
     level = views["score"] >= views["trade"].map(winners["score"]) - RIVAL
     level &= views["closed"] >= views["trade"].map(winners["closed"])
     as_good = (fits["view"] == fits["cell"].map(own["view"])) & (fits["net"] >= fits["cell"].map(own["net"]) - RIVAL)
-    rivals = pd.concat([fits[as_good], others[others["view"].isin(views.index[level])]])
-    parts = (fits[PARTS] != NONE).sum(axis=1)
-    as_simple = parts[rivals.index].to_numpy() <= rivals["cell"].map(parts[explained.index].set_axis(own.index))
-    return Verdicts(explained, rivals[as_simple & ~rivals.index.isin(explained.index)], fits)
+    is_rival = (fits["parts"] <= fits["cell"].map(own["parts"])) & ~fits.index.isin(explained.index)
+    by_inputs = others["view"].isin(views.index[level]) & is_rival[others.index]
+    return Verdicts(explained, pd.concat([fits[as_good & is_rival], others[by_inputs]]), fits)

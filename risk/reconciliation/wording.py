@@ -72,7 +72,7 @@ def hints(c: Comparison, verdicts: Verdicts) -> pd.DataFrame:
     fits = verdicts.fits[~verdicts.fits["cell"].isin(verdicts.explained["cell"])]
     is_free, clashes = IS_FREE[fits["input"]], fits["clashes"] > 0
     is_value = np.isin(c.measures, VALUES)[fits["measure"]]
-    simple = (fits[PARTS] != NONE).sum(axis=1) == 1
+    simple = fits["parts"] == 1
     fixed = fits[simple & ~is_free & (fits["gain"] > WORTH_A_HINT)].drop_duplicates("cell")
     free = fits[
         simple
