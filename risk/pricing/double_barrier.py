@@ -1,113 +1,148 @@
-"""Two barriers, watched from now on, by the method of images (Kunitomo and Ikeda 1992).
+"""Two barriers, watched from now to expiry: by images (Kunitomo and Ikeda 1992) or by a sine series (Hui 1996).
 
-Levels are log distances from spot in standard deviations. Each item sums just the images that it needs.
+Images converge fast in a wide corridor and sines in a narrow one. Each scenario sums just the terms that can matter.
 """
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from risk.pricing.compiling import inlined, kernel
-from risk.pricing.jets import Array
-from risk.pricing.maths import minimum
-from risk.pricing.payoffs import Payoff, decay, normal_band
-from risk.pricing.single_barrier import touch_value
+from risk.pricing.branches import Variable, each_row, provided
+from risk.pricing.hedged import NOTHING, Hedged, hedged
+from risk.pricing.maths import Number, absolute, exp_in_range, maximum, minimum, sqrt, where
+from risk.pricing.payoffs import decay, normal_band
+from risk.pricing.watch import IMAGES, NARROWEST, NEGLIGIBLE, Watch, may_matter
 
-NEGLIGIBLE = 38.0  # minus the log of a term's weight
-NARROWEST = 0.35  # the chance of staying in a narrower corridor is under 1e-17
-OUT_OF_REACH = 9.0
-LANES = 64  # items go through each image together, as one vector loop
-
-
-def corridor_values(low: Array, high: Array, carry: Array, deviation: Array, payoff: Payoff) -> tuple[Array, Array]:
-    """The undiscounted knock-out and the probability of no hit. Arguments are log distances, as if spot were 1."""
-    drift = carry / deviation - 0.5 * deviation
-    low, high = _within_reach(low / deviation, high / deviation, drift, deviation)
-    strike = np.clip(payoff.log_strike / deviation, low, high)
-    start, end = np.where(payoff.sign > 0, strike, low), np.where(payoff.sign > 0, high, strike)
-    table = _in_lanes(low, high, start, end, drift, deviation, payoff.asset * np.exp(carry), payoff.cash)
-    out = np.zeros((2, len(table), LANES))
-    _sum_corridor_images(table, out[0], out[1])
-    value, survival = out.reshape(2, -1)[:, : len(low)]
-    return value, survival
+WIDEST_FOR_SINES = 12.0  # standard deviations; in a wider corridor images are less work
+MOST_LOST = 5.0  # the log of the factor by which the sines' terms may exceed their sum
+WAVES = np.arange(1, 40)  # more than the widest corridor needs
+TAYLOR = [(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(22)]  # of cos(pi x) and sin(pi x)
 
 
-def first_touch_value(low: Array, high: Array, drift: Array, interest: Array) -> Array:
-    """One unit paid at the first hit of either barrier."""
-    low, high = _within_reach(low, high, drift, 0.0)
-    # In a narrow corridor the hit is certain long before expiry, so an earlier expiry gives the same value.
-    shrink = np.minimum((high - low) / NARROWEST, 1.0)
-    up, down, drift, interest = high / shrink, -low / shrink, drift * shrink, interest * shrink**2
-    upper, lower = _in_lanes(up, down, drift, interest), _in_lanes(down, up, -drift, interest)
-    out = np.zeros((len(upper), LANES))
-    _sum_touch_images(upper, out)
-    _sum_touch_images(lower, out)
-    return out.ravel()[: len(low)]
+class Turn(NamedTuple):
+    sine: Number
+    cosine: Number
+
+    def after(self, other: "Turn") -> "Turn":
+        return Turn(
+            self.sine * other.cosine + self.cosine * other.sine, self.cosine * other.cosine - self.sine * other.sine
+        )
 
 
-def _within_reach(low: Array, high: Array, drift: Array, deviation: Array | float) -> tuple[Array, Array]:
-    """A missing or remote barrier moves in to where no path gets."""
-    reach = 2 * OUT_OF_REACH + np.abs(drift) + deviation
-    return np.maximum(low, -reach), np.minimum(high, reach)
+class Damping(NamedTuple):
+    factor: Number  # exp(-frequency^2 / 2)
+    fall: Number  # the next wave's over this one's
 
 
-def _in_lanes(*columns: Array) -> Array:
-    """Blocks x columns x lanes; the last block is filled up with the last item."""
-    table = np.pad(np.array(columns), ((0, 0), (0, -len(columns[0]) % LANES)), mode="edge")
-    return np.ascontiguousarray(table.reshape(len(columns), -1, LANES).transpose(1, 0, 2))
+def add_corridor(at: Watch, which: Any, values: Variable, survivals: Variable) -> None:
+    """Add the undiscounted knock-out and the probability of no hit, in the lanes `which`."""
+    width, strike = at.high - at.low, minimum(maximum(at.strike + at.carry, at.low), at.high)
+    drift, away = at.carry - 0.5 * at.unit, maximum(strike - at.carry, 0.0)
+    # The sines' error is absolute, so a strong drift, which magnifies them, or a far strike would leave too few digits.
+    magnified = maximum(drift * at.high, drift * at.low) - 0.5 * drift * drift + absolute(at.unit) * width
+    suits_sines = (width < 2.0) | (width < WIDEST_FOR_SINES) & (magnified + 0.5 * away * away < MOST_LOST)
+    which = which & (width > NARROWEST)
+    with provided(by_sines := which & suits_sines):
+        last_frequency = where(by_sines, sqrt(2.0 * (NEGLIGIBLE + maximum(magnified, 0.0))), 0.0)
+        value, survival = _sum_waves(at, strike, last_frequency)
+        values.set(value, by_sines & (strike < at.high))
+        survivals.set(survival, by_sines)
+    with provided(by_images := which & ~suits_sines):
+        _add_images(at, strike, by_images, values, survivals)
 
 
-@inlined
-def _image_band(start: float, end: float, mirror: float, drift: float) -> float:
-    """The probability of ending between two levels from the image of spot in a mirror, times that image's weight."""
-    start_tail = decay(minimum(-0.5 * (start - drift) * (start - drift) - 2.0 * mirror * (mirror - start), 0.0))
-    end_tail = decay(minimum(-0.5 * (end - drift) * (end - drift) - 2.0 * mirror * (mirror - end), 0.0))
-    centre, weight = 2.0 * mirror + drift, decay(minimum(2.0 * mirror * drift, 0.0))
-    return normal_band(start - centre, start_tail, end - centre, end_tail, weight)
+def _sum_waves(at: Watch, strike: Number, last_frequency: Number) -> tuple[Hedged, Hedged]:
+    """Each wave is integrated up to the strike and up to each barrier. Drift enters as a weight on those levels."""
+    per_width = 1.0 / (at.high - at.low)
+    spot_turn, strike_turn = _half_turn(-at.low * per_width), _half_turn((strike - at.low) * per_width)
+    lowest = math.pi * per_width
+    first_damping = decay(-0.5 * lowest * lowest)
+    asset_at_strike, asset_at_high = (at.asset * exp_in_range(at.unit * (z - at.carry)) for z in (strike, at.high))
+    drift = hedged(at.charges, at.carry - 0.5 * at.unit, -2.0 * at.carry, 4.0 * at.carry, 0.0, 0.0)
+    asset_drift = drift._replace(value=drift.value + at.unit)
+    at_spot, at_strike, damping = (
+        Variable(at.unit, spot_turn),
+        Variable(at.unit, strike_turn),
+        Variable(at.unit, Damping(1.0, first_damping)),
+    )
+    sums = [Variable(at.unit, NOTHING) for _ in range(4)]
+    with each_row(at.unit, WAVES, (-1.0) ** WAVES) as (number, parity, go_on_if):
+        frequency, spot, turn, (factor, fall) = number * lowest, at_spot.get(), at_strike.get(), damping.get()
+        go_on_if(counts := frequency < last_frequency)
+        factor, square = where(counts, factor * fall, 0.0), frequency * frequency
+        size, delta = factor * spot.sine, factor * spot.cosine * frequency
+        wave = hedged(at.charges, size, -square * size, square * (square - 2.0) * size, delta, -square * delta)
+        (cash, cash_at_barrier), (asset, asset_at_barrier) = (
+            _integrals(s, frequency, turn) for s in (drift, asset_drift)
+        )
+        at_low, at_high = wave * cash_at_barrier, wave * asset_at_barrier * parity
+        for total, term in zip(
+            sums, (wave * (asset * asset_at_strike + cash * at.cash), at_high, at_low * parity, at_low), strict=True
+        ):
+            total.set(total.get() + term)
+        at_spot.set(spot.after(spot_turn))
+        at_strike.set(turn.after(strike_turn))
+        damping.set(Damping(factor, where(counts, fall * (first_damping * first_damping), 0.0)))
+    unpaid, asset, cash, below = (total.get() for total in sums)
+    to_strike, to_high, to_low = (_drift_weight(at, level, 2.0 * per_width) for level in (strike, at.high, at.low))
+    return to_high * (asset * asset_at_high + cash * at.cash) - to_strike * unpaid, to_high * cash - to_low * below
 
 
-@kernel
-def _sum_corridor_images(table: Array, values: Array, survivals: Array) -> None:
-    mirrors, weights = np.empty(LANES), np.empty(LANES)
-    for block in range(len(table)):
-        items, value, survival = table[block], values[block], survivals[block]
-        for side in range(2):
-            # Outwards from spot, mirrors stand at the barrier and at multiples of the width in turn.
-            for image in range(side, 1000):
-                needed = False
-                for i in range(LANES):
-                    barrier, width = items[side, i], items[side, i] - items[1 - side, i]
-                    mirrors[i] = (image // 2) * width + (image % 2) * barrier
-                    counts = (2.0 * mirrors[i] * (mirrors[i] - barrier) < NEGLIGIBLE) & (abs(width) > NARROWEST)
-                    weights[i] = (1.0 - 2.0 * (image % 2)) * counts
-                    needed |= counts
-                if not needed:
-                    break
-                for i in range(LANES):
-                    low, high, start, end = items[0, i], items[1, i], items[2, i], items[3, i]
-                    mirror, drift, deviation = mirrors[i], items[4, i], items[5, i]
-                    whole = _image_band(low, high, mirror, drift)
-                    paid = items[6, i] * _image_band(start, end, mirror, drift + deviation)
-                    paid += items[7, i] * _image_band(start, end, mirror, drift)
-                    value[i] += weights[i] * paid
-                    survival[i] += weights[i] * whole
+def _half_turn(share: Number) -> Turn:
+    """By pi x `share`, for a share from 0 to 1."""
+    x, even, odd = share - 0.5, TAYLOR[-2], TAYLOR[-1]
+    for n in range(len(TAYLOR) - 4, -1, -2):
+        even, odd = even * (x * x) + TAYLOR[n], odd * (x * x) + TAYLOR[n + 1]
+    return Turn(even, -x * odd)
 
 
-@kernel
-def _sum_touch_images(table: Array, values: Array) -> None:
-    distances, weights = np.empty(LANES), np.empty(LANES)
-    for block in range(len(table)):
-        items, value = table[block], values[block]
-        for image in range(1000):
-            needed = False
-            for i in range(LANES):
-                near, other = items[0, i], items[1, i]
-                distances[i] = near + 2.0 * ((image // 2) * (near + other) + (image % 2) * other)
-                counts = (distances[i] - near) * (distances[i] + near) < 2.0 * NEGLIGIBLE
-                counts &= near - max(items[2, i], 0.0) < OUT_OF_REACH
-                weights[i] = (1.0 - 2.0 * (image % 2)) * counts
-                needed |= counts
-            if not needed:
-                break
-            for i in range(LANES):
-                drift = items[2, i]
-                log_weight = drift * (items[0, i] - distances[i])
-                value[i] += weights[i] * touch_value(distances[i], drift, items[3, i], log_weight)
+def _integrals(slope: Hedged, frequency: Number, turn: Turn) -> tuple[Hedged, Hedged]:
+    """Of exp(slope z) sin(frequency z), over exp(slope z): where the wave has turned so far, and where it starts."""
+    inverse, twice = 1.0 / (slope.value * slope.value + frequency * frequency), 2.0 * slope.value
+    value, at_start = (slope.value * turn.sine - frequency * turn.cosine) * inverse, -frequency * inverse
+    change, change_at_start = (turn.sine - twice * value) * inverse, -twice * at_start * inverse
+    return (
+        slope.through(value, change, (value + twice * change) * (-2.0 * inverse)),
+        slope.through(at_start, change_at_start, (at_start + twice * change_at_start) * (-2.0 * inverse)),
+    )
+
+
+def _drift_weight(at: Watch, level: Number, scale: Number) -> Hedged:
+    """Girsanov's factor for paths that end on this level, times `scale`."""
+    drift, pull, fall = at.carry - 0.5 * at.unit, at.carry * (level - 0.5 * at.carry), 0.125 * at.unit * at.unit
+    weight = scale * decay(drift * (level - 0.5 * drift))
+    log_weight = hedged(at.charges, 0.0, -2.0 * (pull + fall), 4.0 * (pull - fall), -drift, 2.0 * at.carry)
+    return log_weight.through(weight, weight, weight)
+
+
+def _add_images(at: Watch, strike: Number, which: Any, values: Variable, survivals: Variable) -> None:
+    with each_row(at.unit, *IMAGES) as (side, widths, turned, go_on_if):
+        go_on_if(which & may_matter(widths, turned, at.high - at.low, 1.0))
+        mirror = side * widths * (at.high - at.low) + turned * where(side > 0.0, at.high, at.low)
+        drift = at.carry + 0.5 * side * absolute(at.unit)
+        peak = minimum(maximum(drift + 2.0 * mirror, at.low), at.high)  # of the image's density in the corridor
+        matters = 0.5 * (peak - drift) * (peak - drift) + 2.0 * mirror * (mirror - peak) < NEGLIGIBLE
+        with provided(counts := which & matters & may_matter(widths, turned, at.high - at.low, 1.0)):
+            asset, cash = (_image_band(at, strike, mirror, turned, is_asset) for is_asset in (1.0, 0.0))
+            count = 1.0 - 2.0 * turned
+            values.set(values.get() + asset * (count * at.asset) + cash * (count * at.cash), counts)
+            survivals.set(survivals.get() + _image_band(at, at.low, mirror, turned, 0.0) * count, counts)
+
+
+def _image_band(at: Watch, start: Number, mirror: Number, turned: Number, is_asset: float) -> Hedged:
+    """The chance of ending between `start` and the upper barrier from spot's image in a mirror, times its weight.
+
+    With `is_asset` (1) the measure is the asset's.
+    """
+    tilt, pull, by_spot = (is_asset - 0.5) * at.unit, 2.0 * mirror * at.carry, 2.0 * turned - 1.0
+    drift = at.carry + tilt
+    below, above = start - 2.0 * mirror - drift, at.high - 2.0 * mirror - drift
+    low_tail, high_tail = (
+        decay(minimum(-0.5 * (z - drift) * (z - drift) - 2.0 * mirror * (mirror - z), 0.0)) for z in (start, at.high)
+    )
+    value = normal_band(below, low_tail, above, high_tail, decay(minimum(2.0 * mirror * drift, 0.0)))
+    lower, upper = (hedged(at.charges, x, -x - 2.0 * tilt, x, by_spot, -by_spot) for x in (below, above))
+    delta = is_asset * at.unit - 2.0 * turned * drift
+    log_weight = hedged(at.charges, 0.0, -2.0 * pull, 4.0 * pull, delta, 4.0 * turned * at.carry)
+    return (upper.normal(value, high_tail) - lower.normal(0.0, low_tail)).weighted(log_weight)

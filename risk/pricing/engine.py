@@ -8,13 +8,14 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from risk.pricing.compiling import OPTIONS, cache_for, inlined, interleaving
 from risk.pricing.jets import Array
+from risk.pricing.lanes import WIDTH
 from risk.pricing.maths import exp_in_range
 from risk.pricing.models import Formula
 from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_at, read_input, write_rows
+from risk.pricing.scenario_loops import adding_loop
 from risk.pricing.slices import CARRY, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
 
 BLOCK = 512  # scenarios
@@ -74,21 +75,8 @@ def _driver() -> Any:
 
 @cache
 def _loop(formula: Formula) -> Any:
-    value, make_terms, count = formula.value, formula.terms, len(formula.terms._fields)
-
-    def loop(work: Any, given: Any, quantity: float, out: Any, scenarios: int) -> None:
-        terms = make_terms(*to_fixed_tuple(numba.carray(given, count), count))
-        for s in range(scenarios):
-            market = Slice(
-                work[s], work[s + STRIDE], work[s + 2 * STRIDE], work[s + 3 * STRIDE], work[s + 4 * STRIDE],
-                work[s + 5 * STRIDE], work[s + 6 * STRIDE], work[s + 7 * STRIDE], work[s + 8 * STRIDE],
-                work[s + 9 * STRIDE], work[s + 10 * STRIDE], work[s + 11 * STRIDE], work[s + 12 * STRIDE],
-            )  # fmt: skip
-            out[s] += quantity * work[s + FX_ROW * STRIDE] * value(market, terms)
-
-    loop.__qualname__ = f"{value.__module__}.{value.__qualname__}".replace("<locals>", "local")  # names its cache file
-    with cache_for(__name__, value.__module__) as cached, interleaving(4 if count <= FEW_TERMS else 2):
-        return numba.cfunc(LOOP, cache=cached, **OPTIONS)(loop)
+    widths = (2 * WIDTH, LANES) if len(formula.terms._fields) <= FEW_TERMS else (WIDTH,)
+    return adding_loop(formula.value, formula.terms, LOOP, STRIDE, widths)
 
 
 @cache

@@ -48,38 +48,45 @@ _LANES = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-class _Traced:
+class Traced:
     """Floats, conditions or 64-bit words in every lane; or one index."""
+
+    __array_ufunc__ = None  # makes `NumPy's float * lanes` come here
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
 
-    def spread(self, number: Any, kind: Any = _FLOATS) -> Any:
-        """`number` as an LLVM value of this kind."""
-        if not isinstance(number, _Traced):
-            return ir.Constant(kind, float(number) if kind == _FLOATS else int(number))
+    def vector(self, element: Any = _FLOAT) -> Any:
+        """The LLVM type with as many lanes as this has."""
+        return ir.VectorType(element, getattr(getattr(self.value, "type", None), "count", WIDTH))
+
+    def spread(self, number: Any, kind: Any = None) -> Any:
+        """`number` as an LLVM value of this kind, or else as floats."""
+        kind = self.vector() if kind is None else kind
+        if not isinstance(number, Traced):
+            return ir.Constant(kind, float(number) if kind == self.vector() else int(number))
         if number.value.type == kind:
             return number.value
         builder, value = self.builder, number.value
         value = value if value.type == kind.element else builder.sitofp(value, _FLOAT)
         first = builder.insert_element(ir.Constant(kind, None), value, _WHOLE(0))
-        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), kind.count), None))
 
-    def call(self, name: str, result: Any, *arguments: Any) -> "_Traced":
+    def call(self, name: str, result: Any, *arguments: Any) -> "Traced":
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
-        return _Traced(self.builder, self.builder.call(function, arguments))
+        return Traced(self.builder, self.builder.call(function, arguments))
 
-    def _combine(self, instruction: str, other: Any, swap: bool = False) -> "_Traced":
-        kinds = self.value.type, other.value.type if isinstance(other, _Traced) else type(other)
-        kind = _FLOATS if _FLOATS in kinds or float in kinds else kinds[0]
+    def _combine(self, instruction: str, other: Any, swap: bool = False) -> "Traced":
+        kinds = self.value.type, other.value.type if isinstance(other, Traced) else type(other)
+        kind = self.vector() if self.vector() in kinds or isinstance(other, float) else kinds[0]
         pair = [self.spread(number, kind) for number in ((other, self) if swap else (self, other))]
-        if kind == _FLOATS:
-            return _Traced(self.builder, getattr(self.builder, f"f{instruction}")(*pair, flags=["contract"]))
-        return _Traced(self.builder, getattr(self.builder, instruction)(*pair))
+        if kind == self.vector():
+            return Traced(self.builder, getattr(self.builder, f"f{instruction}")(*pair, flags=["contract"]))
+        return Traced(self.builder, getattr(self.builder, instruction)(*pair))
 
-    def _compare(self, relation: str, other: Any) -> "_Traced":
-        return _Traced(self.builder, self.builder.fcmp_ordered(relation, self.spread(self), self.spread(other)))
+    def _compare(self, relation: str, other: Any) -> "Traced":
+        return Traced(self.builder, self.builder.fcmp_ordered(relation, self.spread(self), self.spread(other)))
 
     __add__, __radd__ = partialmethod(_combine, "add"), partialmethod(_combine, "add")
     __mul__, __rmul__ = partialmethod(_combine, "mul"), partialmethod(_combine, "mul")
@@ -92,12 +99,16 @@ class _Traced:
     )
     __lshift__, __rshift__ = partialmethod(_combine, "shl"), partialmethod(_combine, "lshr")
     __lt__, __gt__ = partialmethod(_compare, "<"), partialmethod(_compare, ">")
+    __le__, __ge__ = partialmethod(_compare, "<="), partialmethod(_compare, ">=")
 
-    def __neg__(self) -> "_Traced":
-        return _Traced(self.builder, self.builder.fneg(self.value))
+    def __invert__(self) -> "Traced":
+        return Traced(self.builder, self.builder.not_(self.value))
 
-    def __abs__(self) -> "_Traced":
-        return self.call(f"fabs.v{WIDTH}f64", _FLOATS, self.value)
+    def __neg__(self) -> "Traced":
+        return Traced(self.builder, self.builder.fneg(self.value))
+
+    def __abs__(self) -> "Traced":
+        return self.call(f"fabs.v{self.value.type.count}f64", self.value.type, self.value)
 
     def __bool__(self) -> bool:
         raise TypeError("a traced function cannot branch on its numbers; use `where`")
@@ -109,7 +120,7 @@ class _TracedTable:
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         array = context.make_array(kind)(context, builder, value)
         self.builder, self.shape = builder, cgutils.unpack_tuple(builder, array.shape)
-        self.data = _Traced(builder, array.data)
+        self.data = Traced(builder, array.data)
         self.lanes = _FLOATS if kind.dtype == types.float64 else _WHOLES
 
     def address(self, index: tuple[Any, ...]) -> Any:
@@ -118,17 +129,17 @@ class _TracedTable:
             offset = self.builder.add(self.builder.mul(offset, size), self.data.spread(place, _WHOLE))
         return self.builder.gep(self.data.value, [offset])
 
-    def run(self, *index: Any) -> _Traced:
+    def run(self, *index: Any) -> Traced:
         """The lanes that start at this element."""
         address = self.builder.bitcast(self.address(index), self.lanes.as_pointer())
-        return _Traced(self.builder, self.builder.load(address, align=8))
+        return Traced(self.builder, self.builder.load(address, align=8))
 
-    def __getitem__(self, index: Any) -> _Traced:
+    def __getitem__(self, index: Any) -> Traced:
         index = index if isinstance(index, tuple) else (index,)
         if len(index) < len(self.shape):
             return self.run(*index)
-        element = _Traced(self.builder, self.builder.load(self.address(index)))
-        return _Traced(self.builder, element.spread(element, self.lanes))
+        element = Traced(self.builder, self.builder.load(self.address(index)))
+        return Traced(self.builder, element.spread(element, self.lanes))
 
     def __setitem__(self, index: Any, lanes: Lanes) -> None:
         """Always sets WIDTH elements."""
@@ -144,14 +155,14 @@ def _register(function: Any, result: Any, applies: Callable[[Any], bool], *patte
             return signature(result, *map(types.unliteral, arguments)) if applies(arguments) else None
 
     def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        anchor = _Traced(builder, None)
+        anchor = Traced(builder, None)
 
         def stand_in(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.Array):
                 return _TracedTable(context, builder, kind, value)
             if isinstance(kind, types.Integer | types.Boolean):
-                return _Traced(builder, context.cast(builder, value, kind, types.int64))
-            return _Traced(builder, anchor.spread(_Traced(builder, value)))
+                return Traced(builder, context.cast(builder, value, kind, types.int64))
+            return Traced(builder, anchor.spread(Traced(builder, value)))
 
         found = function(*map(stand_in, called.args, values))
         if isinstance(result, types.UniTuple):
@@ -204,19 +215,19 @@ def total(lanes: Lanes) -> float:
 
 def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
     builder = condition.builder
-    return _Traced(builder, builder.select(condition.value, condition.spread(if_true), condition.spread(if_false)))
+    return Traced(builder, builder.select(condition.value, condition.spread(if_true), condition.spread(if_false)))
 
 
 def sqrt(x: Lanes) -> Lanes:
-    return x.call(f"sqrt.v{WIDTH}f64", _FLOATS, x.value)
+    return x.call(f"sqrt.v{x.value.type.count}f64", x.value.type, x.value)
 
 
 def bits_of(x: Lanes) -> Lanes:
-    return _Traced(x.builder, x.builder.bitcast(x.value, _WHOLES))
+    return Traced(x.builder, x.builder.bitcast(x.value, x.vector(_WHOLE)))
 
 
 def floats_from(bits: Lanes) -> Lanes:
-    return _Traced(bits.builder, bits.builder.bitcast(bits.value, _FLOATS))
+    return Traced(bits.builder, bits.builder.bitcast(bits.value, bits.vector()))
 
 
 def reversed_bits(bits: Lanes) -> Lanes:

@@ -1,32 +1,34 @@
-"""The functions that formulas are written in. Each takes floats in a kernel, and arrays or jets in Python.
+"""The functions that formulas are written in. Each takes floats or lanes in a kernel, and arrays or jets in Python.
 
-A formula built from these and + - * / (no `if`, no `**`; combine conditions with & and |) vectorises when compiled
-and yields its own Greeks when run on jets.
+A formula built from these and + - * / (no `if`, no `**`; combine conditions with &, | and ~) compiles to vector
+instructions, and yields its own Greeks when run on jets.
 """
 
 import math
 from collections.abc import Callable
+from functools import singledispatch
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba.extending import overload
 from scipy.special import erfcx
 
-from risk.pricing import vector
-from risk.pricing.compiling import OPTIONS, Function, inlined
+from risk.pricing import branches, lanes, vector
+from risk.pricing.compiling import Function, inlined
 from risk.pricing.jets import Jet, select, value_of
 
-Number: TypeAlias = Any  # a float, an array or a jet
+Number: TypeAlias = Any  # a float, lanes, an array or a jet
 
 NORMAL_PEAK = vector.NORMAL_PEAK
 
 
-def compiled_as(implementation: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give kernels another implementation of the decorated function."""
+def compiled_as(on_floats: Callable[..., Any], on_lanes: Any = None) -> Callable[[Function], Function]:
+    """Give kernels another implementation of the decorated function. The first serves lanes too, by default."""
 
     def register(function: Function) -> Function:
-        overload(function, jit_options={"forceinline": True, **OPTIONS}, strict=False)(lambda *_: implementation)
-        return function
+        dispatching: Any = singledispatch(function)
+        dispatching.register(lanes.Traced, on_lanes or on_floats)
+        vector.compile_as(dispatching, on_floats)
+        return dispatching
 
     return register
 
@@ -50,13 +52,13 @@ def log(x: Number) -> Number:
     return np.log(x)
 
 
-@compiled_as(lambda x: math.sqrt(x))
+@compiled_as(lambda x: math.sqrt(x), lanes.sqrt)
 def sqrt(x: Number) -> Number:
     root = np.sqrt(value_of(x))
     return x.through(root, 0.5 / root, -0.25 / (root * x.value)) if isinstance(x, Jet) else root
 
 
-@compiled_as(lambda condition, if_true, if_false: if_true if condition else if_false)
+@compiled_as(lambda condition, if_true, if_false: if_true if condition else if_false, lanes.where)
 def where(condition: Any, if_true: Number, if_false: Number) -> Number:
     return select(condition, if_true, if_false)
 
@@ -104,3 +106,22 @@ def ncdf(x: Number) -> Number:
     size = minimum(absolute(x), 1e15)
     tail = exp(-0.5 * size * size) * scaled_tail(size)
     return where(x > 0.0, 1.0 - tail, tail)
+
+
+@singledispatch
+def only_if(condition: Any, compute: Callable[[], Number], otherwise: Number = 0.0) -> Number:
+    """`where(condition, compute(), otherwise)`, but with no work if it holds nowhere. Both may be tuples.
+
+    It serves arrays, jets and lanes, not Numba's own floats.
+    """
+    if not condition.any():
+        return otherwise
+    found = compute()
+    if condition.all():
+        return found
+    if isinstance(otherwise, tuple):
+        return tuple(select(condition, *pair) for pair in zip(found, otherwise, strict=True))
+    return select(condition, found, otherwise)
+
+
+only_if.register(lanes.Traced, branches.only_if)

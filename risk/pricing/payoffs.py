@@ -6,7 +6,6 @@
 from typing import NamedTuple
 
 from risk.pricing.black import FARTHEST, SMALLEST_DEVIATION
-from risk.pricing.compiling import inlined
 from risk.pricing.maths import (
     NORMAL_PEAK,
     Number,
@@ -53,13 +52,11 @@ class Part(NamedTuple):
     cash: Number  # its cash alone, likewise
 
 
-@inlined
 def decay(exponent: Number) -> Number:
     """exp, for exponents that may be hugely negative."""
     return exp_in_range(maximum(exponent, LEAST_EXPONENT))
 
 
-@inlined
 def two_normals(
     x: Number, x_tail: Number, x_whole: Number, y: Number, y_tail: Number, y_whole: Number
 ) -> tuple[Number, Number]:
@@ -69,21 +66,18 @@ def two_normals(
     return where(x > 0.0, x_whole - first, first), where(y > 0.0, y_whole - second, second)
 
 
-@inlined
 def normal_band(low: Number, low_tail: Number, high: Number, high_tail: Number, whole: Number) -> Number:
     """whole (N(high) - N(low)), with tails as in `two_normals`."""
     below, up_to = two_normals(low, low_tail, 0.0, high, high_tail, 0.0)
     return up_to - below + where((low <= 0.0) & (high > 0.0), whole, 0.0)
 
 
-@inlined
 def part(money: Number, spread: Number, asset_tail: Number, asset: Number, cash_tail: Number, cash: Number) -> Part:
     """asset N(money + spread) + cash N(money)."""
     asset_value, cash_value = two_normals(money + spread, asset_tail, asset, money, cash_tail, cash)
     return Part(asset_value + cash_value, asset_value, money, spread, asset_tail + cash_tail, cash_tail)
 
 
-@inlined
 def european(market: Slice, payoff: Payoff, deviation: Number, inverse: Number) -> Part:
     """The payoff without a barrier. At expiry, spot on the strike pays nothing."""
     spread = payoff.sign * deviation
@@ -94,7 +88,6 @@ def european(market: Slice, payoff: Payoff, deviation: Number, inverse: Number) 
     return part(money, spread, asset * payoff.strike * density, asset * market.forward, cash * density, cash)
 
 
-@inlined
 def smile_european(market: Slice, payoff: Payoff) -> Number:
     """At the strike's own vol. A jump at the strike is a tight call spread, so the smile's slope prices it too."""
     deviations = (payoff.log_strike - market.log_atm_strike) * market.inverse_deviation
@@ -111,12 +104,10 @@ def smile_european(market: Slice, payoff: Payoff) -> Number:
     return where((payoff.asset * payoff.cash >= 0.0) & (value > payout), payout, value)
 
 
-@inlined
 def _present_value(market: Slice, payoff: Payoff) -> Number:
     return market.discount * smile_european(market, payoff)
 
 
-@inlined
 def _owed(market: Slice, terms: Owed) -> Number:
     return terms.asset_now * market.spot + terms.cash_now + market.discount * terms.cash_at_expiry
 

@@ -6,7 +6,6 @@ With s the deviation and x log spot, D stands for s d/ds and X for s d/dx.
 
 from typing import NamedTuple
 
-from risk.pricing.compiling import inlined
 from risk.pricing.maths import NORMAL_PEAK, Number, absolute, exp_in_range, maximum, minimum, sqrt, where
 from risk.pricing.payoffs import Part
 from risk.pricing.slices import Slice, bounded_moneyness, log_vol_ratio
@@ -26,7 +25,6 @@ class Charges(NamedTuple):
     volga: Number
 
 
-@inlined
 def _pillar_cost(market: Slice, z: float, d2: Number) -> Number:
     """(Smile price - flat price) / (vega x vol) of a vanilla, to third order in its vol's excess."""
     excess = exp_in_range(log_vol_ratio(z, market.skew, market.smile, market.wing_skew, market.wing_smile)) - 1.0
@@ -35,7 +33,6 @@ def _pillar_cost(market: Slice, z: float, d2: Number) -> Number:
     return excess * (1.0 + excess * (0.5 * d1 * d2 + minimum(excess, 0.5) * third * (1.0 / 6.0)))
 
 
-@inlined
 def smile_charges(market: Slice) -> Charges:
     """A vanilla's cost per unit of vega is a parabola in d2, so the three hedges fix it without a linear solve."""
     inverse = where(market.deviation > 0.0, market.inverse_deviation, 0.0)
@@ -46,7 +43,6 @@ def smile_charges(market: Slice) -> Charges:
     return Charges(d2 * (slope + bend * d2) - bend, slope + bend * (2.0 * d2 + market.deviation), bend)
 
 
-@inlined
 def hedge_cost(piece: Part, sign: Number, charges: Charges) -> Number:
     """Of a payoff on the `sign` side of a level."""
     tilt = piece.cash * piece.spread
@@ -56,7 +52,6 @@ def hedge_cost(piece: Part, sign: Number, charges: Charges) -> Number:
     return NORMAL_PEAK * (charges.vega * vega - charges.vanna * sign * turn + charges.volga * volga)
 
 
-@inlined
 def _held_between(base: Number, change: Number, cap: Number) -> Number:
     """base + change, eased so as to stay between 0 and `cap`: a hard limit would leave a kink in the Greeks."""
     room = maximum(where(change > 0.0, cap - base, base), 0.0)
@@ -67,7 +62,6 @@ def _held_between(base: Number, change: Number, cap: Number) -> Number:
     return maximum(base + change * room * scale / sqrt(sqrt(sqrt(used * used + free * free))), 0.0)
 
 
-@inlined
 def smile_knock_out(
     flat: Number, cost: Number, weight: Number, vanilla: Number, vanilla_cost: Number, smile_vanilla: Number
 ) -> Number:
@@ -80,7 +74,6 @@ def smile_knock_out(
     return _held_between(share * smile_vanilla, weight * (cost - share * vanilla_cost) - handed_over, smile_vanilla)
 
 
-@inlined
 def smile_touch(
     survival: Number, cost: Number, weight: Number, at_hit: Number, discount: Number
 ) -> tuple[Number, Number]:

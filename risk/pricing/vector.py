@@ -5,33 +5,31 @@ tail are adapted (Knuth, The Art of Computer Programming, 4.6.4): that trades mu
 processors do on units of their own.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
+from numba.extending import overload
 
-from risk.pricing.compiling import inlined
+from risk.pricing.compiling import OPTIONS, inlined
+from risk.pricing.lanes import bits_of, floats_from, where
 
 LOG2_E, LN2_HIGH, LN2_LOW = 1.4426950408889634, 0.6931471803691238, 1.9082149292705877e-10
 NORMAL_PEAK = 0.3989422804014327  # 1 / sqrt(2 pi)
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+ONE_BITS = 1023 << 52
 ROOT_HALF_BITS = int(np.float64(np.sqrt(0.5)).view(np.int64))
 ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 
-@intrinsic
-def _float_from(_context: Any, _bits: Any) -> Any:
-    return types.float64(types.int64), lambda c, builder, s, args: builder.bitcast(
-        args[0], c.get_value_type(s.return_type)
-    )
+def compile_as(function: Any, implementation: Callable[..., Any]) -> None:
+    overload(function, jit_options={"forceinline": True, **OPTIONS}, strict=False)(lambda *_: implementation)
 
 
-@intrinsic
-def _bits_of(_context: Any, _number: Any) -> Any:
-    return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(
-        args[0], c.get_value_type(s.return_type)
-    )
+# Numba's own floats get what lanes have, so that the functions below serve both.
+compile_as(bits_of, lambda x: np.float64(x).view(np.int64))
+compile_as(floats_from, lambda x: np.int64(x).view(np.float64))
+compile_as(where, lambda condition, if_true, if_false: if_true if condition else if_false)
 
 
 @inlined
@@ -44,7 +42,7 @@ def _exp(x: float, is_exact: bool) -> float:
     series = ((r - 19.96527670927082) * r + 244.95005779194696) * r - 1497.5516561271447
     series = (series * (y + 81.50928594490598) + 109234.7351413243) * (y + 30.18894440980159) + 830207.3750654081
     series = ((series * (y + 34.56638953870585) + 1467957.1124684447) * r + 2.0**25) * r + 2.0**25
-    return _float_from(_bits_of(series) + (_bits_of(rounded) << 52))
+    return floats_from(bits_of(series) + (bits_of(rounded) << 52))
 
 
 @inlined
@@ -55,25 +53,25 @@ def exp_in_range(x: float) -> float:
 
 @inlined
 def exp(x: float) -> float:
-    value = _exp(x, True)
-    value = np.inf if x > 709.0 else value
-    return 0.0 if x < -708.0 else value
+    return where(x < -708.0, 0.0, where(x > 709.0, np.inf, _exp(x, True)))
 
 
 @inlined
-def log(x: float) -> float:
-    """ln(x) for normal floats, as k ln(2) + 2 atanh((m - 1) / (m + 1)) with m near 1."""
-    k = (_bits_of(x) - ROOT_HALF_BITS) >> 52
-    mantissa = _float_from(_bits_of(x) - (k << 52))
+def log_in_range(x: float) -> float:
+    """ln(x) for positive normal floats, as k ln(2) + 2 atanh((m - 1) / (m + 1)) with m near 1."""
+    biased = (bits_of(x) + (ONE_BITS - ROOT_HALF_BITS)) >> 52
+    mantissa = floats_from(bits_of(x) - (biased << 52) + ONE_BITS)
     s = (mantissa - 1.0) / (mantissa + 1.0)
     z = s * s
     series = ((0.14616576421644387 * z + 0.15331711346672997) * z + 0.18182889433757515) * z + 0.22222211130560726
     series = ((series * z + 0.28571428626001427) * z + 0.3999999999989945) * z + 0.666666666666667
-    exponent = _float_from(k + ROUNDER_BITS) - ROUNDER
-    value = exponent * LN2_HIGH + (2.0 * s + (s * z * series + exponent * LN2_LOW))
-    value = value if x < np.inf else x
-    value = -np.inf if x == 0.0 else value
-    return np.nan if x < 0.0 else value
+    exponent = floats_from(biased + ROUNDER_BITS) - (ROUNDER + 1023.0)
+    return exponent * LN2_HIGH + (2.0 * s + (s * z * series + exponent * LN2_LOW))
+
+
+@inlined
+def log(x: float) -> float:
+    return where(x <= 0.0, where(x < 0.0, np.nan, -np.inf), where(x < np.inf, log_in_range(x), x))
 
 
 @inlined
@@ -93,10 +91,10 @@ def tail_fraction(x: float) -> tuple[float, float]:
 def scaled_tail(x: float) -> float:
     """N(-x) exp(x^2 / 2) for x >= 0; past the fit, by the series of Abramowitz and Stegun 26.2.12."""
     top, bottom = tail_fraction(x)
-    far = 1e25 if x > 1e25 else x
+    far = where(x > 1e25, 1e25, x)
     y = far * far
-    top = NORMAL_PEAK * (((((y - 1.0) * y + 3.0) * y - 15.0) * y + 105.0) * y - 945.0) if x > 39.0 else top
-    return top / (far * y * (y * y) * (y * y) if x > 39.0 else bottom)
+    series = NORMAL_PEAK * (((((y - 1.0) * y + 3.0) * y - 15.0) * y + 105.0) * y - 945.0)
+    return where(x > 39.0, series, top) / where(x > 39.0, far * y * (y * y) * (y * y), bottom)
 
 
 @inlined

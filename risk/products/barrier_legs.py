@@ -9,7 +9,7 @@ from risk.pricing.jets import Array
 from risk.pricing.monte_carlo.barrier import simulated_barrier_terms
 from risk.pricing.payoffs import DIGITAL, OWED, Owed, Payoff
 from risk.pricing.single_barrier import FLAT_BARRIER, FLAT_TOUCH, SMILE_BARRIER, SMILE_TOUCH, SingleBarrier
-from risk.pricing.watched import barrier_routine, opposite
+from risk.pricing.watched import closed_form_routine, opposite, simulated_routine
 from risk.products.barrier_history import find_touches
 from risk.products.barrier_terms import DOUBLE, KINDS, MONITORING, UP, Barriers
 from risk.products.contract import Mask, Trades
@@ -17,6 +17,7 @@ from risk.products.european import mark_expiry_kink, price_vanillas
 from risk.products.simulation import simulation_terms
 
 MODELS = ("closed_form", "monte_carlo")
+MANY = 100  # double and window barriers
 
 
 class Payments(NamedTuple):
@@ -82,7 +83,7 @@ def _price_undecided(trades: Trades, barriers: Barriers, payoff: Payoff, payment
     pays = (payments.at_hit != 0) | (payments.at_expiry_if_hit != 0) | (payments.at_expiry_if_missed != 0)
     for these, option, touch in ((~smile, FLAT_BARRIER, FLAT_TOUCH), (smile, SMILE_BARRIER, SMILE_TOUCH)):
         trades.price_with(option, plain & these & has_payoff, single)
-        trades.price_with(touch, plain & these & pays, single)
+        trades.price_with(touch, plain & these & ~has_payoff, single)
     simulation = simulation_terms(trades)
     if not (rest := which & ~plain).any():
         return
@@ -91,16 +92,21 @@ def _price_undecided(trades: Trades, barriers: Barriers, payoff: Payoff, payment
     terms = payoff._asdict() | payments._asdict()
     terms |= {"at_hit": payments.at_hit * unit_price, "unit_price": unit_price, "knocks_in": barriers.knocks_in}
     terms |= {"barrier_low": barriers.low, "barrier_high": barriers.high}
-    terms |= {"window_start": barriers.start, "window_end": barriers.end}
+    terms |= {"window_start": barriers.start, "window_end": barriers.end, "smiles": smile}
     terms["watch_share"] = at_intervals / np.maximum(barriers.watches - 1, 1)
     simulation |= {"watches": barriers.watches, "watch_times": barriers.watch_times}
     simulation["pay_low"] = np.where(payoff.sign > 0, payoff.strike, 0.0)
     simulation["pay_high"] = np.where(payoff.sign > 0, np.inf, payoff.strike)
     cases = 4 * simulated + 2 * in_asset + smile
     for case in np.unique(cases[rest]):
-        routine = barrier_routine(simulated=bool(case & 4), hit_in_asset=bool(case & 2), with_smile=bool(case & 1))
-        its_terms = simulated_barrier_terms(**terms, **simulation) if case & 4 else terms
-        trades.price_with(routine, rest & (cases == case), its_terms)
+        these, units, with_smile = rest & (cases == case), bool(case & 2), bool(case & 1)
+        if case & 4:
+            routine = simulated_routine(hit_in_asset=units, with_smile=with_smile)
+            trades.price_with(routine, these, simulated_barrier_terms(**terms, **simulation))
+        else:
+            # A few flat trades go with the smile's, which spares a kernel and half the calls.
+            with_smile |= bool(these.sum() < MANY)
+            trades.price_with(closed_form_routine(hit_in_asset=units, with_smile=with_smile), these, terms)
     if trades.dated is None:
         _add_other_side(trades, rest & (barriers.start > 0), simulated | pays | (barriers.side == DOUBLE), terms)
 
@@ -111,7 +117,7 @@ def _add_other_side(trades: Trades, windows: Mask, unfit: Mask, terms: dict[str,
     trades.table.refuse(crossing & unfit, "variant", "EndB1 needs one barrier, no rebate and the closed form")
     low, high, knocks_in = terms["barrier_low"], terms["barrier_high"], terms["knocks_in"]
     beyond = {"barrier_low": np.where(low > 0, 0.0, high), "barrier_high": np.where(low > 0, low, np.inf)}
-    routine = barrier_routine(simulated=False, hit_in_asset=False, with_smile=False)
+    routine = closed_form_routine(hit_in_asset=False, with_smile=True)
     trades.price_with(routine, crossing & ~knocks_in, terms | beyond)
     trades.price_with(opposite(routine), crossing & knocks_in, terms | beyond | {"knocks_in": False})
 

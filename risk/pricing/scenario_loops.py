@@ -1,0 +1,151 @@
+"""Compile a formula into a loop over one trade's scenarios, by running it once on lanes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from risk.pricing.compiling import OPTIONS, cache_for
+from risk.pricing.jets import Array
+from risk.pricing.lanes import WIDTH, Lanes, Traced
+from risk.pricing.slices import Slice
+
+_FLOAT, _WHOLE, _ALIGNMENT = ir.DoubleType(), ir.IntType(64), ir.IntType(32)(8)
+_bodies: dict[str, Callable[..., None]] = {}
+
+
+@intrinsic(prefer_literal=True)
+def _write(_context: Any, name: Any, arguments: Any) -> Any:
+    """The body of this name. A kernel holds just the name, as Numba's cache needs the same key in each run."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        given = zip(arguments, cgutils.unpack_tuple(builder, args[1]), strict=True)
+        passed = (context.make_array(k)(context, builder, v) if isinstance(k, types.Array) else v for k, v in given)
+        _bodies[name.literal_value](builder, *passed)
+
+    return types.void(name, arguments), build
+
+
+def _name(formula: Callable[..., Any], body: Callable[..., None]) -> str:
+    _bodies[name := f"{formula.__module__}.{formula.__name__}"] = body
+    return name
+
+
+class _Scenarios:
+    """Those that one turn of the loop works on. Lanes past the last scenario read as zero and are not written."""
+
+    def __init__(self, builder: Any, first: Any, count: Any, width: int) -> None:
+        numbers = Traced(builder, ir.VectorType(_WHOLE, width)(list(range(width))))
+        left = numbers.spread(Traced(builder, builder.sub(count, first)), numbers.value.type)
+        self.builder, self.first, self.used = (
+            builder,
+            first,
+            Traced(builder, builder.icmp_signed("<", numbers.value, left)),
+        )
+        self.floats, self.suffix = self.used.vector(), f"v{width}f64.p0"
+
+    def same(self, number: Any) -> Lanes:
+        return Traced(self.builder, self.used.spread(Traced(self.builder, number)))
+
+    def terms(self, kind: Any, row: Any) -> Any:
+        numbers = (self.builder.load(self.builder.gep(row, [_WHOLE(place)])) for place in range(len(kind._fields)))
+        return kind._make(map(self.same, numbers))
+
+    def load(self, row: Any) -> Lanes:
+        place, zeros = self.builder.gep(row, [self.first]), self.floats(None)
+        return self.used.call(f"masked.load.{self.suffix}", self.floats, place, _ALIGNMENT, self.used.value, zeros)
+
+    def store(self, row: Any, lanes: Lanes) -> None:
+        place = self.builder.gep(row, [self.first])
+        self.used.call(f"masked.store.{self.suffix}", ir.VoidType(), lanes.value, place, _ALIGNMENT, self.used.value)
+
+
+@contextmanager
+def _all_scenarios(builder: Any, start: Any, count: Any, width: int) -> Iterator[_Scenarios]:
+    with cgutils.for_range_slice(builder, start, count, _WHOLE(width)) as (first, _):
+        yield _Scenarios(builder, first, count, width)
+
+
+def adding_loop(
+    value: Callable[[Slice, Any], Lanes], terms: Any, signature: Any, stride: int, widths: Sequence[int]
+) -> Any:
+    """A `cfunc` that adds quantity x rate x value to a row. The slice's fields and the rate stand `stride` apart.
+
+    It takes scenarios by the first of `widths`, and those that are left over by the next.
+    """
+
+    def body(builder: Any, work: Any, given: Any, quantity: Any, out: Any, count: Any) -> None:
+        edges = [_WHOLE(0), *(builder.and_(count, _WHOLE(-width)) for width in widths[:-1]), count]
+        for (start, end), width in zip(pairwise(edges), widths, strict=True):
+            add(builder, work, given, quantity, out, _all_scenarios(builder, start, end, width))
+
+    def add(builder: Any, work: Any, given: Any, quantity: Any, out: Any, scenarios: Any) -> None:
+        with scenarios as these:
+            *market, rate = (
+                these.load(builder.gep(work, [_WHOLE(stride * row)])) for row in range(len(Slice._fields) + 1)
+            )
+            found = value(Slice(*market), these.terms(terms, given))
+            these.store(out, these.load(out) + these.same(quantity) * rate * found)
+
+    def loop(work: Any, given: Any, quantity: float, out: Any, count: int) -> None:
+        _write(name, (work, given, quantity, out, count))
+
+    loop.__qualname__ = name = _name(value, body)  # that names its cache file too
+    with cache_for("risk.pricing.engine", value.__module__) as cached:
+        return numba.cfunc(signature, cache=cached, **OPTIONS)(loop)
+
+
+@cache
+def table_filler(formula: Callable[..., Lanes], terms: Any, *inputs: Any) -> Callable[..., None]:
+    """A kernel for `formula(terms, *inputs)`, whose arguments are of these NamedTuple classes.
+
+    It takes a table of terms, a table with the addresses of the inputs' rows (see `Rows`), and one to fill with values.
+    Each has a row for each trade.
+    """
+
+    def body(builder: Any, *tables: Any) -> None:
+        trades, count = cgutils.unpack_tuple(builder, tables[-1].shape)
+        with cgutils.for_range(builder, trades) as trade, _all_scenarios(builder, _WHOLE(0), count, WIDTH) as these:
+            given, addresses, out = (
+                builder.gep(table.data, [builder.mul(trade.index, builder.extract_value(table.shape, 1))])
+                for table in tables
+            )
+            places = (builder.gep(addresses, [_WHOLE(row)]) for row in range(sum(len(kind._fields) for kind in inputs)))
+            numbers = (these.load(builder.inttoptr(builder.load(place), _FLOAT.as_pointer())) for place in places)
+            arguments = [kind._make([next(numbers) for _ in kind._fields]) for kind in inputs]
+            these.store(out, formula(these.terms(terms, given), *arguments))
+
+    def fill(given: Array, addresses: NDArray[np.intp], out: Array) -> None:
+        _write(name, (given, addresses, out))
+
+    fill.__qualname__ = name = _name(formula, body)
+    with cache_for(__name__, formula.__module__) as cached:
+        return numba.njit(nogil=True, cache=cached, **OPTIONS)(fill)
+
+
+class Rows:
+    """Hands a kernel the addresses of rows in NumPy tables, and keeps those tables alive."""
+
+    def __init__(self, scenarios: int) -> None:
+        self.scenarios, self.kept = scenarios, list[Array]()
+
+    def of(self, tables: Sequence[Array], rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Rows x tables. A table of one row serves for all."""
+        tables = [self._contiguous(table) for table in tables]
+        self.kept += tables
+        strides = [table.strides[0] * (len(table) > 1) for table in tables]
+        return np.array([table.ctypes.data for table in tables]) + rows[:, None] * np.array(strides)
+
+    def _contiguous(self, table: Array) -> Array:
+        if table.dtype == float and table.shape[1] == self.scenarios and (table.strides[1] == 8 or self.scenarios == 1):
+            return table
+        return np.ascontiguousarray(np.broadcast_to(table, (len(table), self.scenarios)), float)

@@ -1,0 +1,67 @@
+"""The value of a double or window barrier in one scenario, at ATM vols and with the smile."""
+
+from typing import NamedTuple
+
+from risk.pricing.branches import Variable, provided
+from risk.pricing.double_barrier import add_corridor
+from risk.pricing.first_touch import first_touch
+from risk.pricing.hedged import NOTHING
+from risk.pricing.maths import Number, absolute, maximum, minimum, only_if, where
+from risk.pricing.payoffs import Payoff, european, smile_european
+from risk.pricing.slices import Slice
+from risk.pricing.vanna_volga import hedge_cost, smile_knock_out, smile_touch
+from risk.pricing.watch import INSTANT, Contract, Stages, watch_of
+from risk.pricing.window_barrier import add_window
+
+
+class Simulated(NamedTuple):
+    value: Number  # the trade's, at ATM vols; read only where it `is_simulated`
+
+
+def _values(terms: Contract, market: Slice, stages: Stages, simulation: Simulated) -> tuple[Number, Number]:
+    at = watch_of(terms, market, stages)
+    values, survivals = Variable(at.unit, NOTHING), Variable(at.unit, NOTHING)
+    whole_life = (at.before <= INSTANT) & (at.after <= 0.0)
+    with provided(at.undecided & whole_life):
+        add_corridor(at, at.undecided & whole_life, values, survivals)
+    with provided(at.undecided & ~whole_life):
+        needs_survival = terms.smiles + absolute(terms.at_expiry_if_hit - terms.at_expiry_if_missed) > 0.0
+        add_window(at, at.undecided & ~whole_life, needs_survival, values, survivals)
+    out, alive, hit = values.get(), survivals.get(), where(at.hit, 1.0, 0.0)
+
+    def total(vanilla: Number, knock_out: Number, survival: Number, at_hit: Number) -> Number:
+        option = where(terms.knocks_in > 0.0, vanilla - knock_out, knock_out)
+        late = terms.at_expiry_if_hit * (1.0 - survival) + terms.at_expiry_if_missed * survival
+        return (
+            market.discount * (option + late) + terms.at_hit * at_hit + 0.0 * market.log_forward
+        )  # lets a NaN through
+
+    payoff = Payoff(*terms[: len(Payoff._fields)])
+    vanilla = european(market, payoff, market.deviation, market.inverse_deviation)
+    cap = maximum(vanilla.value, 0.0)
+    knock_out = minimum(maximum(where(at.undecided, out.value, (1.0 - hit) * cap), 0.0), cap)
+    survival = minimum(maximum(where(at.undecided, alive.value, 1.0 - hit), 0.0), 1.0)
+    at_hit = only_if(at.undecided & (absolute(terms.at_hit) > 0.0), lambda: first_touch(at, stages), hit)
+    flat = total(vanilla.value, knock_out, survival, at_hit)
+
+    # A simulation's own knock-out goes through the bounds, so that they hold for it.
+    simulated = where(terms.is_simulated > 0.0, simulation.value, flat)
+    excess = (simulated - flat) / market.discount * (1.0 - 2.0 * terms.knocks_in)
+    knock_out = minimum(maximum(knock_out + excess, 0.0), cap)
+    left_over = simulated - total(vanilla.value, knock_out, survival, at_hit)
+    # The hedges are needed at least until the window opens.
+    weight = survival + where(at.undecided, at.before, 0.0) * (1.0 - survival)
+    smile_vanilla, vanilla_cost = smile_european(market, payoff), hedge_cost(vanilla, 1.0, at.charges)
+    knock_out = smile_knock_out(knock_out, out.cost, weight, vanilla.value, vanilla_cost, smile_vanilla)
+    knock_out = where(at.undecided, knock_out, survival * smile_vanilla)
+    touch = smile_touch(survival, alive.cost, weight, at_hit, market.discount)
+    return flat, left_over + total(smile_vanilla, knock_out, *touch)
+
+
+def flat_value(terms: Contract, market: Slice, stages: Stages, simulation: Simulated) -> Number:
+    return _values(terms, market, stages, simulation)[0]
+
+
+def either_value(terms: Contract, market: Slice, stages: Stages, simulation: Simulated) -> Number:
+    flat, with_smile = _values(terms, market, stages, simulation)
+    return where(terms.smiles > 0.0, with_smile, flat)
