@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from risk.pricing.compiling import OPTIONS, cache_for
 from risk.pricing.jets import Array
 from risk.pricing.lanes import WIDTH, Lanes, Traced
+from risk.pricing.pointers import LANES
 from risk.pricing.slices import Slice
 
 _FLOAT, _WHOLE, _ALIGNMENT = ir.DoubleType(), ir.IntType(64), ir.IntType(32)(8)
@@ -41,16 +42,13 @@ def _name(formula: Callable[..., Any], body: Callable[..., None]) -> str:
 
 
 class _Scenarios:
-    """Those that one turn of the loop works on. Lanes past the last scenario read as zero and are not written."""
+    """Those that one turn of the loop works on. Lanes past the `end` read as zero and are not written."""
 
-    def __init__(self, builder: Any, first: Any, count: Any, width: int) -> None:
+    def __init__(self, builder: Any, first: Any, end: Any, width: int) -> None:
         numbers = Traced(builder, ir.VectorType(_WHOLE, width)(list(range(width))))
-        left = numbers.spread(Traced(builder, builder.sub(count, first)), numbers.value.type)
-        self.builder, self.first, self.used = (
-            builder,
-            first,
-            Traced(builder, builder.icmp_signed("<", numbers.value, left)),
-        )
+        left = numbers.spread(width if end is None else Traced(builder, builder.sub(end, first)), numbers.value.type)
+        self.builder, self.first = builder, first
+        self.used = Traced(builder, builder.icmp_signed("<", numbers.value, left))
         self.floats, self.suffix = self.used.vector(), f"v{width}f64.p0"
 
     def same(self, number: Any) -> Lanes:
@@ -70,9 +68,10 @@ class _Scenarios:
 
 
 @contextmanager
-def _all_scenarios(builder: Any, start: Any, count: Any, width: int) -> Iterator[_Scenarios]:
-    with cgutils.for_range_slice(builder, start, count, _WHOLE(width)) as (first, _):
-        yield _Scenarios(builder, first, count, width)
+def _each_turn(builder: Any, start: Any, end: Any, width: int, *, fits: bool) -> Iterator[_Scenarios]:
+    """Where the width `fits` the number of scenarios, the compiler drops the masks."""
+    with cgutils.for_range_slice(builder, start, end, _WHOLE(width)) as (first, _):
+        yield _Scenarios(builder, first, None if fits else end, width)
 
 
 def adding_loop(
@@ -80,21 +79,17 @@ def adding_loop(
 ) -> Any:
     """A `cfunc` that adds quantity x rate x value to a row. The slice's fields and the rate stand `stride` apart.
 
-    It takes scenarios by the first of `widths`, and those that are left over by the next.
+    It takes scenarios, a multiple of `LANES`, by the first of `widths`, and those that are left over by the next.
     """
 
     def body(builder: Any, work: Any, given: Any, quantity: Any, out: Any, count: Any) -> None:
+        rows = [builder.gep(work, [_WHOLE(stride * row)]) for row in range(len(Slice._fields) + 1)]
         edges = [_WHOLE(0), *(builder.and_(count, _WHOLE(-width)) for width in widths[:-1]), count]
         for (start, end), width in zip(pairwise(edges), widths, strict=True):
-            add(builder, work, given, quantity, out, _all_scenarios(builder, start, end, width))
-
-    def add(builder: Any, work: Any, given: Any, quantity: Any, out: Any, scenarios: Any) -> None:
-        with scenarios as these:
-            *market, rate = (
-                these.load(builder.gep(work, [_WHOLE(stride * row)])) for row in range(len(Slice._fields) + 1)
-            )
-            found = value(Slice(*market), these.terms(terms, given))
-            these.store(out, these.load(out) + these.same(quantity) * rate * found)
+            with _each_turn(builder, start, end, width, fits=end is not count or width == LANES) as these:
+                *market, rate = map(these.load, rows)
+                found = value(Slice(*market), these.terms(terms, given))
+                these.store(out, these.load(out) + these.same(quantity) * rate * found)
 
     def loop(work: Any, given: Any, quantity: float, out: Any, count: int) -> None:
         _write(name, (work, given, quantity, out, count))
@@ -114,7 +109,10 @@ def table_filler(formula: Callable[..., Lanes], terms: Any, *inputs: Any) -> Cal
 
     def body(builder: Any, *tables: Any) -> None:
         trades, count = cgutils.unpack_tuple(builder, tables[-1].shape)
-        with cgutils.for_range(builder, trades) as trade, _all_scenarios(builder, _WHOLE(0), count, WIDTH) as these:
+        with (
+            cgutils.for_range(builder, trades) as trade,
+            _each_turn(builder, _WHOLE(0), count, WIDTH, fits=False) as these,
+        ):
             given, addresses, out = (
                 builder.gep(table.data, [builder.mul(trade.index, builder.extract_value(table.shape, 1))])
                 for table in tables
