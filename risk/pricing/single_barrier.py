@@ -40,11 +40,14 @@ class Place(NamedTuple):
     scale: Number  # 1 / deviation while watched
     distance: Number
     drift: Number
-    density: Number  # exp(-(distance - drift)^2 / 2)
     # The mirror image of spot stands for the paths that hit and come back. These two are zero unless it drifts back
     # to the live side, as only then are they read.
     weight: Number
     mirrored: Number  # that times the image's forward
+
+    def density(self) -> Number:
+        """Each part works this out for itself: beside that part's tails it runs in the processor's idle time."""
+        return decay(-0.5 * (self.distance - self.drift) * (self.distance - self.drift))
 
 
 def touch_value(distance: Number, drift: Number, interest: Number, log_weight: Number, density: Number) -> Number:
@@ -80,14 +83,13 @@ def _place(market: Slice, terms: SingleBarrier) -> Place:
     scale = where(watched, market.inverse_deviation, 0.0)
     distance = gap * scale
     drift = terms.side * ((market.log_forward - market.log_spot) * scale - 0.5 * market.deviation)
-    density = decay(-0.5 * (distance - drift) * (distance - drift))
 
     def mirror() -> tuple[Number, Number]:
         weight, ratio = decay(minimum(2.0 * distance * drift, 300.0)), terms.barrier / market.spot
         return weight, market.forward * ratio * ratio * weight
 
     weights = only_if(watched & (distance + drift < market.deviation), mirror, (0.0, 0.0))
-    return Place(watched, where(gap <= ROUNDING, 0.0, 1.0), scale, distance, drift, density, *weights)
+    return Place(watched, where(gap <= ROUNDING, 0.0, 1.0), scale, distance, drift, *weights)
 
 
 def _mirror_cost(piece: Part, market: Slice, side: Number, at: Place, charges: Charges) -> Number:
@@ -116,8 +118,8 @@ def _added(market: Slice, terms: SingleBarrier, at: Place, charges: Charges | No
     money, spread = -at.distance - at.drift, -side * market.deviation
 
     def at_barrier() -> tuple[Number, Number]:
-        asset, cash = -terms.asset, -terms.cash
-        asset_tail, cash_tail = asset * terms.barrier * at.density, cash * at.density
+        asset, cash, density = -terms.asset, -terms.cash, at.density()
+        asset_tail, cash_tail = asset * terms.barrier * density, cash * density
         mirrored = part(money, spread, asset_tail, asset * at.mirrored, cash_tail, cash * at.weight)
         direct = part(
             towards * (at.drift - at.distance), terms.sign * market.deviation,
@@ -147,12 +149,13 @@ def _added(market: Slice, terms: SingleBarrier, at: Place, charges: Charges | No
 
 def _survival(at: Place) -> tuple[Number, Number]:
     """Of paths that end on the live side: all, and less those that have hit."""
-    return two_normals(at.distance - at.drift, at.density, 1.0, -at.distance - at.drift, -at.density, -at.weight)
+    density = at.density()
+    return two_normals(at.distance - at.drift, density, 1.0, -at.distance - at.drift, -density, -at.weight)
 
 
 def _at_hit(market: Slice, terms: SingleBarrier, at: Place) -> Number:
     def value() -> Number:
-        return touch_value(at.distance, at.drift, -market.log_discount, 0.0, market.discount * at.density)
+        return touch_value(at.distance, at.drift, -market.log_discount, 0.0, market.discount * at.density())
 
     return only_if(at.watched & (absolute(terms.at_hit) > 0.0), value, 1.0 - at.alive)
 
@@ -178,7 +181,7 @@ def _payments(market: Slice, terms: SingleBarrier, at: Place) -> Number:
 
 def _smile_payments(market: Slice, terms: SingleBarrier, at: Place, charges: Charges) -> Number:
     (live, returned), side = _survival(at), terms.side
-    spread, density = -side * market.deviation, at.density
+    spread, density = -side * market.deviation, at.density()
     cost = hedge_cost(Part(live, 0.0, at.distance - at.drift, spread, density, density), -side, charges)
     mirrored = Part(returned, 0.0, -at.distance - at.drift, spread, -density, -density)
     cost = cost + _mirror_cost(mirrored, market, side, at, charges)
