@@ -1,6 +1,6 @@
 """Gauss-Legendre panels for an integral against the normal density, short wherever the integrand turns sharply.
 
-Edges move continuously with the market, and so do values. The error stays under about 1e-12.
+Edges move continuously with the market, and so do values. The error is about 1e-13, and at worst 1e-11.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from risk.pricing.maths import Number, maximum, minimum, sqrt, where
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
 TAIL = 7.5  # standard deviations; what lies beyond weighs 3e-14
-LONGEST = 6.0  # standard deviations of a bell that one panel integrates
+LONGEST = 5.5  # standard deviations of a bell that one panel integrates
 THINNEST = 1e-12  # a zone whose panels would be shorter is just an edge
 RECOVERY = 30.0  # past a zone, panels grow by this many times the distance from it
 MOST_PANELS = 64  # more than three zones can make

@@ -68,6 +68,29 @@ class Watch(NamedTuple):
     asset_at_strike: Number  # times the strike
     cash: Number
     charges: Charges
+    needs_survival: Any  # the probability of no hit is read
+
+    @property
+    def has_payoff(self) -> Any:
+        return absolute(self.asset) + absolute(self.cash) > 0.0
+
+    @property
+    def is_double(self) -> Any:
+        """Whether both barriers are within reach."""
+        return maximum(*self._rooms()) < OUT_OF_REACH + absolute(self.unit)
+
+    @property
+    def side(self) -> Number:
+        """Of the nearer barrier: +1 if above."""
+        below, above = self._rooms()
+        return where(below < above, -1.0, 1.0)
+
+    @property
+    def level(self) -> Number:
+        return where(self.side > 0.0, self.high, self.low)
+
+    def _rooms(self) -> tuple[Number, Number]:
+        return minimum(self.opening_carry, self.carry) - self.low, self.high - maximum(self.opening_carry, self.carry)
 
 
 def watch_of(terms: Contract, market: Slice, stages: Stages) -> Watch:
@@ -100,6 +123,7 @@ def watch_of(terms: Contract, market: Slice, stages: Stages) -> Watch:
         terms.asset * terms.strike,
         terms.cash,
         charges._replace(vanna=terms.sign * charges.vanna),
+        terms.smiles + absolute(terms.at_expiry_if_hit - terms.at_expiry_if_missed) > 0.0,
     )
 
 

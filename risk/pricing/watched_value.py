@@ -7,6 +7,7 @@ from risk.pricing.double_barrier import add_corridor
 from risk.pricing.first_touch import first_touch
 from risk.pricing.hedged import NOTHING
 from risk.pricing.maths import Number, absolute, maximum, minimum, only_if, where
+from risk.pricing.partial_barrier import add_partial, is_partial
 from risk.pricing.payoffs import Payoff, european, smile_european
 from risk.pricing.slices import Slice
 from risk.pricing.vanna_volga import hedge_cost, smile_knock_out, smile_touch
@@ -22,19 +23,17 @@ def _values(terms: Contract, market: Slice, stages: Stages, simulation: Simulate
     at = watch_of(terms, market, stages)
     values, survivals = Variable(at.unit, NOTHING), Variable(at.unit, NOTHING)
     whole_life = (at.before <= INSTANT) & (at.after <= 0.0)
-    with provided(at.undecided & whole_life):
-        add_corridor(at, at.undecided & whole_life, values, survivals)
-    with provided(at.undecided & ~whole_life):
-        needs_survival = terms.smiles + absolute(terms.at_expiry_if_hit - terms.at_expiry_if_missed) > 0.0
-        add_window(at, at.undecided & ~whole_life, needs_survival, values, survivals)
+    partial = is_partial(at)
+    for add, suits in (add_corridor, whole_life), (add_partial, partial), (add_window, ~whole_life & ~partial):
+        with provided(which := at.undecided & suits):
+            add(at, which, values, survivals)
     out, alive, hit = values.get(), survivals.get(), where(at.hit, 1.0, 0.0)
 
     def total(vanilla: Number, knock_out: Number, survival: Number, at_hit: Number) -> Number:
         option = where(terms.knocks_in > 0.0, vanilla - knock_out, knock_out)
         late = terms.at_expiry_if_hit * (1.0 - survival) + terms.at_expiry_if_missed * survival
-        return (
-            market.discount * (option + late) + terms.at_hit * at_hit + 0.0 * market.log_forward
-        )  # lets a NaN through
+        unknown = 0.0 * market.log_forward  # lets a NaN market through
+        return market.discount * (option + late) + terms.at_hit * at_hit + unknown
 
     payoff = Payoff(*terms[: len(Payoff._fields)])
     vanilla = european(market, payoff, market.deviation, market.inverse_deviation)

@@ -11,26 +11,24 @@ from risk.pricing.hedged import NOTHING, Hedged, hedged, power_of_vol
 from risk.pricing.maths import NORMAL_PEAK, Number, absolute, exp_in_range, maximum, minimum, sqrt, where
 from risk.pricing.panels import TAIL, Zone, each_node, layer, zone
 from risk.pricing.payoffs import decay, normal_band, two_normals
-from risk.pricing.watch import IMAGES, NARROWEST, OUT_OF_REACH, Watch, may_matter
+from risk.pricing.watch import IMAGES, NARROWEST, Watch, may_matter
 
 
-def add_window(at: Watch, which: Any, needs_survival: Any, values: Variable, survivals: Variable) -> None:
+def add_window(at: Watch, which: Any, values: Variable, survivals: Variable) -> None:
     """Add the undiscounted knock-out and the probability of no hit, in the lanes `which`."""
     which = which & (at.high - at.low > NARROWEST * sqrt(at.during))
-    reaches_low = at.low - minimum(at.opening_carry, at.carry) > -OUT_OF_REACH - absolute(at.unit)
-    reaches_both = reaches_low & (at.high - maximum(at.opening_carry, at.carry) < OUT_OF_REACH + absolute(at.unit))
-    has_payoff = absolute(at.asset) + absolute(at.cash) > 0.0
+    is_double, has_payoff = at.is_double, at.has_payoff
     reach, blurred = TAIL + 0.5 * absolute(at.unit), at.after * (TAIL + 0.5 * absolute(at.unit) * at.after)
-    start = maximum(maximum(at.low - at.carry, -reach), where(needs_survival, -reach, at.strike - blurred))
+    start = maximum(maximum(at.low - at.carry, -reach), where(at.needs_survival, -reach, at.strike - blurred))
     strike = zone(
         where(has_payoff, at.strike, -reach), where(has_payoff, blurred, 0.0), where(has_payoff, at.after, 0.0)
     )
     zones = [_layer(at, at.low, -1.0), _layer(at, at.high, 1.0), strike]
     with each_node(start, where(which, minimum(at.high - at.carry, reach), start), zones) as (z, weight):
         counts, asset, chance = which & (weight > 0.0), at.asset * exp_in_range(at.unit * z), Variable(at.unit, NOTHING)
-        with provided(single := counts & ~reaches_both):
-            chance.set(_short_of_one_barrier(at, z, where(reaches_low, -1.0, 1.0)), single)
-        with provided(double := counts & reaches_both), each_row(at.unit, *IMAGES) as (side, widths, turned, go_on_if):
+        with provided(single := counts & ~is_double):
+            chance.set(_short_of_one_barrier(at, z), single)
+        with provided(double := counts & is_double), each_row(at.unit, *IMAGES) as (side, widths, turned, go_on_if):
             go_on_if(matters := double & may_matter(widths, turned, at.high - at.low, at.during))
             chance.set(chance.get() + _image(at, z, side, widths, turned), matters)
         paid = Variable(at.unit, NOTHING._replace(value=where(z > at.strike, asset + at.cash, 0.0)))
@@ -47,9 +45,9 @@ def _layer(at: Watch, level: Number, side: float) -> Zone:
     return layer(last, -side, -room / at.before, room, at.before * at.during, at.during)
 
 
-def _short_of_one_barrier(at: Watch, z: Number, side: Number) -> Hedged:
+def _short_of_one_barrier(at: Watch, z: Number) -> Hedged:
     """E[1 - exp(-slope y); y > 0] for the normal room y at the opening: one barrier's two images, for less work."""
-    level, blur, by_spot = where(side > 0.0, at.high, at.low), sqrt(at.before * at.during), -side * at.during
+    side, level, blur, by_spot = at.side, at.level, sqrt(at.before * at.during), -at.side * at.during
     room, slope = side * (level - at.opening_carry - at.before * z), (level - at.carry - z) * (2.0 * side / at.during)
     inside = power_of_vol(at.charges, -1.0, room * (1.0 / blur), by_spot / blur)
     outside = power_of_vol(at.charges, -1.0, inside.value - slope * blur, by_spot / blur)
