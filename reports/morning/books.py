@@ -37,7 +37,8 @@ def _add_trades(page: Page, digest: Digest) -> None:
     """After the firm's largest trades, every book's largest is taken before any book's second largest."""
     leaves = pd.Series(pd.factorize(digest.trades["book"].take(digest.ranking))[0])
     places = leaves.groupby(leaves).cumcount().mask(leaves.index < FIRM_TRADES, -1).to_numpy()
-    shown = digest.trades.iloc[digest.ranking[np.sort(np.argsort(places, kind="stable")[:MOST_TRADES])]]
+    shown = digest.trades.take(digest.ranking[np.sort(np.argsort(places, kind="stable")[:MOST_TRADES])])
+    shown = digest.with_parts(shown)
     kinds = shown[[name for name in ("barrier_type", "call_put") if name in shown]].astype("str").fillna("")
     product = shown["product"].astype("str").str.cat(kinds, sep=" ").str.split().str.join(" ").str.replace("_", " ")
     columns = {

@@ -23,7 +23,8 @@ from risk.tables.grid import TEXT
 MOST_DAYS = 250
 MOST_RANKED = 1_000  # trades of one book
 BASIS = ["method", "confidence", "horizon"]
-ADDED_COLUMNS = {"delta_unit", "delta_value", "component_var", "component_es", "trades"}
+PARTS = ["component_var", "component_es"]
+ADDED_COLUMNS = {"delta_unit", "delta_value", *PARTS, "trades"}
 
 
 def total(table: pd.DataFrame) -> pd.DataFrame:
@@ -130,23 +131,50 @@ class Digest:
 
     @cached_property
     def trades(self) -> pd.DataFrame:
-        """valuations.parquet with the unit and the value of delta, and the parts of VaR and ES."""
+        """valuations.parquet with the unit and the value of delta."""
         clashes = {tag: f"{tag}_tag" for tag in self.manifest["tags"] if tag in ADDED_COLUMNS}
         trades = self.result["valuations"].rename(columns=clashes)
         value = (trades["delta"] * trades["spot"] * trades["fx_rate"]).mask(trades["delta"] == 0, 0.0)
-        if len(parts := self.of_the_firm("trade_attribution")):
-            ours, theirs = (pa.chunked_array(pa.array(table["trade_id"])).cast(TEXT) for table in (trades, parts))
-            at = pc.index_in(ours, theirs).fill_null(-1).to_numpy()
-            for name in "component_var", "component_es":
-                trades[name] = np.append(parts[name], np.nan)[at]
         return trades.assign(delta_unit=self.delta_units(trades["underlying"]), delta_value=value)
+
+    @cached_property
+    def parts(self) -> pd.DataFrame:
+        """The trades' parts in the firm's VaR and ES, with their own books."""
+        parts = self.of_the_firm("trade_attribution")
+        return parts.assign(book=parts["trade_book"]) if len(parts) else parts
+
+    def with_parts(self, trades: pd.DataFrame) -> pd.DataFrame:
+        """For the trades that are shown: joining a million ids would take longer than all the rest."""
+        if self.parts.empty:
+            return trades
+        rows, places = same_trades(self.parts, trades)
+        figures = np.full((len(PARTS), len(trades)), np.nan)
+        figures[:, places] = [self.parts[name].to_numpy()[rows] for name in PARTS]
+        return trades.assign(**dict(zip(PARTS, figures, strict=True)))
 
     @cached_property
     def ranking(self) -> np.ndarray:
         """The positions of each book's most important trades, all in order of importance."""
-        sizes = self.trades.get("component_es", self.trades["delta_value"]).abs().fillna(-1.0).to_numpy()
-        chosen = np.ones(len(sizes), bool)
-        for rows in members(pd.factorize(self.trades["book"], use_na_sentinel=False)[0]):
-            if len(rows) > MOST_RANKED:
-                chosen[rows] = sizes[rows] >= np.partition(sizes[rows], -MOST_RANKED)[-MOST_RANKED]
-        return np.flatnonzero(chosen)[np.argsort(-sizes[chosen], kind="stable")]
+        if self.parts.empty:
+            return _largest(self.trades["book"], self.trades["delta_value"].to_numpy())
+        top = self.parts.take(_largest(self.parts["book"], self.parts["component_es"].to_numpy()))
+        (rows, places), sizes = same_trades(self.trades, top), np.full(len(self.trades), np.nan)
+        sizes[rows] = top["component_es"].to_numpy()[places]
+        return _largest(self.trades["book"], sizes)
+
+
+def same_trades(many: pd.DataFrame, few: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in each table of the trades that both have."""
+    ids, among = (pa.chunked_array(pa.array(table["trade_id"])).cast(TEXT) for table in (many, few))
+    places = pc.index_in(ids, among).fill_null(-1).to_numpy()
+    return np.flatnonzero(places >= 0), places[places >= 0]
+
+
+def _largest(books: pd.Series, amounts: np.ndarray) -> np.ndarray:
+    order, chosen = np.where(np.isnan(amounts), 1.0, -np.abs(amounts)), []
+    for rows in members(pd.Categorical(books).codes.astype(int) + 1):
+        if len(own := order[rows]) > MOST_RANKED:
+            rows = rows[own <= np.partition(own, MOST_RANKED - 1)[MOST_RANKED - 1]]
+        chosen.append(rows)
+    rows = np.sort(np.concatenate(chosen))
+    return rows[np.argsort(order[rows], kind="stable")]

@@ -9,7 +9,7 @@ import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
-from reports.morning.digest import Digest, failures, total
+from reports.morning.digest import PARTS, Digest, failures, same_trades, total
 from reports.morning.sheets import Sheets, write_words
 from reports.morning.summary import attention
 
@@ -22,7 +22,7 @@ NOT_LISTED = "(not listed)"
 
 FIRST_TABLES = ["var", "limits", "stress", "greeks", "exposures", "sensitivities"]
 ADDITIVE = ["pv", "pv_local", "delta", "delta_value", "gamma", "vega", "theta", "rho_dom", "rho_for"]
-ADDITIVE += ["vanna", "volga", "charm", "pv_flat", "component_var", "component_es"]
+ADDITIVE += ["vanna", "volga", "charm", "pv_flat", *PARTS]
 IN_CURRENCY = [
     "pv",
     "pv_flat",
@@ -121,15 +121,19 @@ def _core(name: str, table: pd.DataFrame) -> Extract:
 def _trades(digest: Digest, whole: bool) -> Extract:
     """One flat row for each trade. Those that are not listed are summed, so that a pivot table's totals are right."""
     trades, holds = digest.trades.assign(trades=1), "One flat row for each trade, fit for pivot tables"
-    if not whole:
-        listed = digest.ranking[:LISTED_TRADES]
+    if whole:
+        trades = digest.with_parts(trades)
+    else:
+        positions = digest.ranking[:LISTED_TRADES]
+        listed = digest.with_parts(trades.take(positions))
         for keys in ["book", "product", "underlying"], ["book", "underlying"], ["underlying"]:
-            if len(rest := _sums(trades, [*keys, "local_ccy"], listed)) <= MOST_SUMS:
+            if len(rest := _sums(trades, keys, ["local_ccy", "delta_unit"], positions)) <= MOST_SUMS:
                 break
-        rest["delta_unit"] = digest.delta_units(rest["underlying"])
+        if len(parts := digest.parts):
+            rest = rest.merge(_sums(parts, keys, [], same_trades(parts, listed)[0])[[*keys, *PARTS]], "left", keys)
         unknown = ["trade_id", "book", "product", "status", *(tag for tag in digest.manifest["tags"] if tag in trades)]
         rest = rest.assign(**{name: NOT_LISTED for name in unknown if name not in rest})
-        trades = pd.concat([trades.take(listed), rest], ignore_index=True)
+        trades = pd.concat([listed, rest], ignore_index=True)
         holds = f"PART: the {LISTED_TRADES} largest trades, and the sums of the rest by {', '.join(keys)}"
     levels = trades["book"].astype("str").str.split("/", n=5, expand=True).rename(columns=lambda n: f"book_{n + 1}")
     leading = ["trade_id", "book", *levels, "product", "underlying", "status", "trades", "pv", "pv_local", "local_ccy"]
@@ -138,11 +142,14 @@ def _trades(digest: Digest, whole: bool) -> Extract:
     return Extract(trades[list(order)], holds)
 
 
-def _sums(trades: pd.DataFrame, keys: list[str], left_out: np.ndarray) -> pd.DataFrame:
-    """Of all but the trades at these positions; blank where none has a figure."""
-    groups = trades.groupby(keys, observed=True, dropna=False)
-    named, codes = groups.size().index, groups.ngroup().to_numpy(copy=True)
-    codes[left_out] = spare = len(named)
+def _sums(trades: pd.DataFrame, keys: list[str], labels: list[str], left_out: np.ndarray) -> pd.DataFrame:
+    """Of all but the trades at these positions; blank where none has a figure. `labels` follow from the `keys`."""
+    columns = [pd.Categorical(trades[key]) for key in keys]
+    shape = [len(column.categories) + 1 for column in columns]  # a blank's code of -1 wraps to the last place
+    codes, groups = pd.factorize(np.ravel_multi_index([column.codes for column in columns], shape, "wrap"), sort=True)
+    members = np.empty(len(groups), np.intp)
+    members[codes] = np.arange(len(codes))  # one of each group
+    codes[left_out] = spare = len(groups)
     counts = np.bincount(codes, minlength=spare)[:spare]
 
     def summed(values: np.ndarray) -> np.ndarray:
@@ -153,7 +160,7 @@ def _sums(trades: pd.DataFrame, keys: list[str], left_out: np.ndarray) -> pd.Dat
         return sums
 
     sums = {name: summed(trades[name].to_numpy(float)) for name in ADDITIVE if name in trades}
-    return pd.DataFrame({"trades": counts, **sums}, named)[counts > 0].reset_index()
+    return trades[[*keys, *labels]].take(members).assign(trades=counts, **sums)[counts > 0]
 
 
 def _summary(sheets: Sheets, sheet: Worksheet, digest: Digest, contents: list[tuple[str, int, str, str]]) -> None:

@@ -116,7 +116,8 @@ def inferred(name: str, values: pd.Series) -> Column:
 def rows_with(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
     """As `table.query` would give, at a fifth of its cost."""
     masks = [np.asarray(table[name].array == value, bool) for name, value in values.items()]
-    return table.take(np.flatnonzero(np.logical_and.reduce(masks)))
+    rows = np.flatnonzero(np.logical_and.reduce(masks))
+    return table if len(rows) == len(table) else table.take(rows)
 
 
 def shortened(words: str) -> str:

@@ -36,9 +36,8 @@ def booked_twice(book: Book, table: Table) -> pd.DataFrame:
     trades = book.trades
     rows = book.priced[(trades["product"] != "cash").to_numpy()[book.priced]]
     numbers = book.slice_of, book.quantity, trades["strike"].to_numpy()
-    rough = (np.e * numbers[0] + np.pi * numbers[1] + np.nan_to_num(numbers[2]))[rows]
-    ordered = np.sort(rough)
-    rows = rows[pd.Index(rough).isin(ordered[1:][np.diff(ordered) == 0])]  # few are left to compare in full
+    rough = pd.factorize((np.e * numbers[0] + np.pi * numbers[1] + np.nan_to_num(numbers[2]))[rows])[0]
+    rows = rows[np.bincount(rough)[rough] > 1]  # one quick pass leaves few trades to compare in full
     if not len(rows):
         return pd.DataFrame({"position": rows, "original": rows})
     key = combined([pd.factorize(column[rows], use_na_sentinel=False)[0] for column in numbers])
@@ -75,15 +74,14 @@ def outsized(book: Book, size: np.ndarray) -> pd.DataFrame:
     sized = np.flatnonzero(size > 0)
     underlying = book.trades["underlying"].cat.codes.to_numpy()[sized]
     logs, large, limit = np.log(size[sized]), np.zeros(len(sized)), np.full(len(sized), np.inf)
-    everyone = np.arange(len(sized))
-    for peers in everyone, *members(underlying):
-        if len(peers) >= LEAST_PEERS or (peers is everyone and len(peers) > 3):
-            own = np.sort(logs[peers])
-            median, top = own[(np.array([0.5, 0.9]) * (len(own) - 1)).astype(int)]
-            upper = own[np.searchsorted(own, median) :] - median
-            scatter = MAD_TO_SIGMA * (upper[(len(upper) - 1) // 2] + upper[len(upper) // 2]) / 2
-            chance = median - scatter * special.ndtri(BY_CHANCE / len(sized))
-            large[peers], limit[peers] = top, np.clip(chance, top + np.log(OUTSIZED), top + 2 * np.log(OUTSIZED))
+    groups = [peers for peers in members(underlying) if len(peers) >= LEAST_PEERS]
+    if len(sized) > max(sum(map(len, groups)), 3):
+        groups.insert(0, np.arange(len(sized)))
+    for peers in groups:
+        median, top = np.quantile(own := logs[peers], [0.5, 0.9], method="lower")
+        scatter = MAD_TO_SIGMA * np.median(own[own >= median] - median)
+        chance = median - scatter * special.ndtri(BY_CHANCE / len(sized))
+        large[peers], limit[peers] = top, np.clip(chance, top + np.log(OUTSIZED), top + 2 * np.log(OUTSIZED))
     found = logs > limit
     return pd.DataFrame({"position": sized[found], "times": np.exp(logs[found] - large[found])})
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import reports
 from reports import store
 from reports.cli import app
-from reports.morning import sheets, workbook
+from reports.morning import digest, sheets, workbook
 from risk.problems import InputError
 
 FIRST_DAY = Path(__file__).parents[1] / "first_day"
@@ -101,12 +101,16 @@ def test_the_workbook_has_real_cells_and_text_as_typed(today):
 def test_a_large_book_is_summed_and_the_workbook_says_so(today, tmp_path, monkeypatch, most_sums, by):
     for name, limit in {"WHOLE_BOOK": 10, "LISTED_TRADES": 3, "OTHER_CELLS": 500, "MOST_SUMS": most_sums}.items():
         monkeypatch.setattr(workbook, name, limit)
+    monkeypatch.setattr(digest, "MOST_RANKED", 3)
     reports.report(today.folder, out=tmp_path)
     trades = sheet(tmp_path, "Trades (part)")
     assert (trades["trade_id"] != workbook.NOT_LISTED).sum() == 3
     assert trades["trades"].sum() == len(today.valuations)
     sums = [table.groupby(by)[["pv", "delta", "vega"]].sum() for table in (trades, today.valuations)]
     pd.testing.assert_frame_equal(*sums, rtol=1e-12)
+    parts = today.trade_attribution.query("book == 'ALL'").set_index("trade_id")["component_es"]
+    assert trades["component_es"].sum() == pytest.approx(parts.sum(), rel=1e-12)
+    assert trades.set_index("trade_id")["component_es"][:3].to_dict() == parts[parts.abs().nlargest(3).index].to_dict()
     summary = sheet(tmp_path, "Summary").to_csv()
     assert "mrisk report --full" in summary
     assert ',pnl.parquet,"LEFT OUT' in summary
