@@ -109,7 +109,7 @@ class _Moved(RoutineBatch):
 
 def _evaluate(work: Round, book: Book, shifts: Array) -> Iterator[tuple[Positions, tuple[Array, Array]]]:
     """In parts: trades, and one unit's value with its barriers as they are and once they are touched."""
-    today = (work.grid.matrix() @ work.state[:, 0]).reshape(-1, QUANTITIES)
+    today = (work.grid.matrix() @ work.state[:-1, 0]).reshape(-1, QUANTITIES)
 
     def evaluate(task: Task) -> tuple[Array, Array]:
         batch = _Moved(work, task.terms, task.slices, task.scenarios, today, shifts[task.trades])

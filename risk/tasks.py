@@ -71,7 +71,7 @@ class Round:
     """The market in a run of scenarios, which all tasks on them share."""
 
     grid: Grid
-    state: Array  # with spare columns
+    state: Array  # with a spare row and columns
     anchor: Array  # by slice: the log forward that the smile sticks to, or NaN if it follows each scenario's
     roll_days: float
     local: bool
@@ -84,7 +84,7 @@ class Round:
             today = on_todays_levels(grid, factors, market, scenarios.roll_days)
             anchor = today.log_spot + today.carry
         state = engine.empty_state(grid.state_rows, len(scenarios))
-        market.state(scenarios, factors, state[:, : len(scenarios)])
+        market.state(scenarios, factors, state[:-1, : len(scenarios)])
         return cls(grid, state, anchor, scenarios.roll_days, local)
 
     def batch(self, task: Task) -> "RoutineBatch":
@@ -146,7 +146,7 @@ class RoutineBatch:
 
     @cached_property
     def state(self) -> Array:
-        return self.round.state[:, self.scenarios].copy()
+        return self.round.state[:-1, self.scenarios].copy()
 
     def along(self, trades: Positions, years: Array) -> Path:
         row, matrix = self.round.grid.path(self.slices[trades], years, self.round.roll_days)

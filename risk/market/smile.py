@@ -9,14 +9,21 @@ import numpy as np
 from scipy.special import ndtri
 
 from risk.pricing.black import FARTHEST, black
-from risk.pricing.compiling import inlined, kernel
+from risk.pricing.branches import Variable, each_row, provided
+from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.maths import NORMAL_PEAK, exp, exp_in_range, log, minimum, where
+from risk.pricing.lanes import Lanes, Table, from_lanes, in_lanes, traced
+from risk.pricing.maths import NORMAL_PEAK, Number, exp, exp_in_range, log, minimum, where
 from risk.pricing.slices import bounded_moneyness, log_vol_ratio
 from risk.pricing.vector import tail_fraction
 
 MOST_STEPS = 40
 HIGHEST_WING = 25.0  # times the ATM vol; quotes that lead beyond it have no smile worth the name
+# A smile's four points are the 25-delta call and put, then the 10-delta ones.
+SIGNS, PAIR_OF = (1.0, -1.0, 1.0, -1.0), (0, 0, 1, 1)
+# Rows of the kernel's tables. What it reads comes in pairs, by delta; what it finds comes by point, but for the misses.
+ATM, RISK_REVERSAL, QUOTED_STRANGLE, STRANGLE, DELTA, QUANTILE = 0, 1, 3, 5, 7, 9
+SHAPE, STRIKE, DEVIATION, MISS, FOUND = 0, 4, 8, 12, 14
 
 
 class SmileQuotes(NamedTuple):
@@ -37,174 +44,166 @@ class Smile(NamedTuple):
     deviations: Array
 
 
-def strike_from_delta(delta: Any, deviation: Any, *, premium_adjusted: bool) -> Array:
-    """ln(strike / forward) for a signed forward delta; NaN where no strike has it.
-
-    A premium-adjusted call delta is met twice; this is the higher strike.
-    """
-    delta, deviation = (np.array(each, float, order="C") for each in np.broadcast_arrays(delta, deviation))
-    return _Deltas(delta, np.sign(delta) * ndtri(np.abs(delta)), premium_adjusted).strikes(deviation)
+def deviation_at(strike: Number, atm: Number, atm_shift: Number, coefficients: Any) -> Number:
+    return atm * exp(log_vol_ratio(_moneyness(strike, atm, atm_shift), *coefficients))
 
 
-class _Deltas(NamedTuple):
-    signed: Array
-    quantiles: Array  # d1, were they not premium-adjusted
-    premium_adjusted: bool
-
-    @classmethod
-    def of(cls, quotes: SmileQuotes) -> "_Deltas":
-        calls = quotes.delta, ndtri(quotes.delta)
-        signed, quantiles = (np.concatenate([call, -call]) for call in calls)
-        return cls(signed, quantiles, quotes.premium_adjusted)
-
-    def strikes(self, deviations: Array, near: Array | None = None, differs: Any = True) -> Array:
-        """`near` holds the strikes at deviations close to these, and `differs` the cases in which they are others."""
-        is_fresh = near is None or not self.premium_adjusted
-        strikes = np.array(deviations * (0.5 * deviations - self.quantiles) if is_fresh else near)
-        if self.premium_adjusted:
-            unsettled = np.full(strikes.shape, differs, float)
-            _adjust_for_premium(strikes.reshape(-1), self.signed.ravel(), deviations.ravel(), unsettled.ravel())
-        return strikes
-
-
-@kernel
-def _adjust_for_premium(strikes: Array, deltas: Array, deviations: Array, unsettled: Array) -> None:
-    """ln(delta) is concave in the log strike, so Newton's method from the unadjusted strike stays on the right branch.
-
-    A strike stops moving once it is `unsettled` no more, so that it does not depend on the others.
-    """
-    for steps in range(MOST_STEPS):
-        left = 0
-        for at in range(len(strikes)):
-            strike, deviation, sign = strikes[at], deviations[at], where(deltas[at] > 0.0, 1.0, -1.0)
-            inverse = 1.0 / deviation
-            d2 = -strike * inverse - 0.5 * deviation
-            size = minimum(abs(d2), FARTHEST)
-            bell, (top, bottom) = exp_in_range(-0.5 * size * size), tail_fraction(size)
-            chance = where(sign * d2 > 0.0, bottom - bell * top, bell * top)  # times `bottom`
-            slope = chance - sign * NORMAL_PEAK * bell * bottom * inverse  # times `chance`
-            step = (strike + log(chance / (bottom * abs(deltas[at])))) * chance / slope
-            moves = (unsettled[at] > 0.0) & (abs(step) > 2e-8 * deviation)  # the next step would be its square
-            is_lost = (sign * slope >= 0.0) | (moves & (steps == MOST_STEPS - 1))
-            strikes[at] = where(unsettled[at] > 0.0, where(is_lost, np.nan, strike - step), strike)
-            unsettled[at] = where(moves, 1.0, 0.0)
-            left += moves
-        if not left:
-            return
-
-
-def fit(quotes: SmileQuotes) -> Smile:
-    """The smile that reprices every quote."""
-    arrays = {name: np.ascontiguousarray(part, float) for name, part in quotes._asdict().items() if np.ndim(part)}
-    quotes = quotes._replace(**arrays, atm_shift=float(quotes.atm_shift))  # type: ignore[arg-type]
-    with np.errstate(all="ignore"):
-        if not quotes.market_strangle:
-            smile = _through_points(quotes, _Deltas.of(quotes), quotes.strangle)
-        else:
-            smile = _matching_market_strangles(quotes, careful=False)
-            if (failed := np.isnan(smile.coefficients[0])).any():
-                hard: dict[str, Any] = {name: part.compress(failed, axis=-1) for name, part in arrays.items()}
-                careful = _matching_market_strangles(quotes._replace(**hard), careful=True)
-                for whole, part in zip(smile, careful, strict=True):
-                    whole[:, failed] = part
-    far_wings = log_vol_ratio(np.array([[-1.0], [1.0]]), *smile.coefficients)
-    smile.coefficients[:, (far_wings > np.log(HIGHEST_WING)).any(axis=0)] = np.nan
-    return smile
-
-
-@inlined
-def deviation_at(strike: Array, atm: Any, atm_shift: float, shape: Any) -> Array:
-    """`shape` holds the smile's coefficients."""
-    z = bounded_moneyness(strike / atm - atm_shift * atm)
-    return atm * exp(log_vol_ratio(z, shape[0], shape[1], shape[2], shape[3]))
-
-
-@inlined
-def option_value(strike: Array, deviation: Array, sign: Any) -> Array:
+def option_value(strike: Number, deviation: Number, sign: Number) -> Number:
     """Black's undiscounted value as a share of the forward."""
     return black(1.0, exp_in_range(strike), -strike, deviation, 1.0 / deviation, sign)
 
 
-@kernel
-def _values_on_smile(strikes: Array, atm: Array, atm_shift: float, shape: Array, values: Array) -> None:
-    """Of calls, then as many puts: each strikes x cases."""
-    for row in range(len(strikes)):
-        sign = 1.0 if 2 * row < len(strikes) else -1.0
-        for case in range(len(atm)):
-            its_shape = shape[0, case], shape[1, case], shape[2, case], shape[3, case]
-            deviation = deviation_at(strikes[row, case], atm[case], atm_shift, its_shape)
-            values[row, case] = option_value(strikes[row, case], deviation, sign)
+def fit(quotes: SmileQuotes) -> Smile:
+    """The smile that reprices every quote."""
+    found, count = _solved(quotes, quotes.strangle, MOST_STEPS), len(quotes.delta)
+    with np.errstate(all="ignore"):
+        if quotes.market_strangle and (failed := _misses(found[MISS:], quotes.atm)).any():
+            hard: dict[str, Any] = {name: part[..., failed] for name, part in quotes._asdict().items() if np.ndim(part)}
+            found[:, failed] = _solved_with_care(quotes._replace(**hard))
+        coefficients = found[SHAPE:STRIKE]
+        far_wings = log_vol_ratio(np.array([[-1.0], [1.0]]), *coefficients)
+        coefficients[:, (far_wings > np.log(HIGHEST_WING)).any(axis=0)] = np.nan
+    points = np.array([0, 2, 1, 3] if count == 2 else [0, 1])
+    return Smile(coefficients, found[STRIKE + points], found[DEVIATION + points])
 
 
-@kernel
-def _terms_of_points(strikes: Array, deviations: Array, atm: Array, atm_shift: float, z: Array, terms: Array) -> None:
-    for row in range(len(strikes)):
-        for case in range(len(atm)):
-            inverse = 1.0 / atm[case]
-            z[row, case] = own = bounded_moneyness(strikes[row, case] * inverse - atm_shift * atm[case])
-            terms[row, case] = log(deviations[row, case] * inverse) / own
+def _misses(misses: Any, atm: Number) -> Any:
+    """Whether the smile misprices a market strangle, or there is no smile."""
+    allowed = 1e-13 * atm + 2e-15
+    return ~((abs(misses[0]) <= allowed) & (abs(misses[1]) <= allowed))
 
 
-def _through_points(quotes: SmileQuotes, deltas: _Deltas, strangle: Array, *near: Any) -> Smile:
-    middle, tilt = quotes.atm + strangle, 0.5 * quotes.risk_reversal
-    deviations = np.concatenate([middle + tilt, middle - tilt])
-    strikes, count = deltas.strikes(deviations, *near), len(deviations)
-    # The smile is zero at z = 0, so dividing by z leaves a polynomial with as many terms as there are points:
-    # Newton's divided differences, multiplied out.
-    z, coefficients = np.empty(strikes.shape), np.zeros((4, len(quotes.atm)))
-    _terms_of_points(strikes, deviations, quotes.atm, quotes.atm_shift, z, terms := coefficients[:count])
-    for order in range(1, count):
-        terms[order:] = (terms[order:] - terms[order - 1 : -1]) / (z[order:] - z[:-order])
-    for order in range(count - 2, -1, -1):
-        terms[order:-1] -= z[order] * terms[order + 1 :]
-    in_order = (z[0] > 0) & (z[count // 2] < 0)
-    if count > 2:
-        in_order &= (z[1] > z[0]) & (z[3] < z[2])
-    if not in_order.all():
-        terms[:, ~in_order] = np.nan
-    return Smile(coefficients, strikes, deviations)
+def _solved(quotes: SmileQuotes, strangle: Array, steps: int) -> Array:
+    """From these smile strangles. Without 10-delta quotes, the 25-delta ones fill their rows."""
+    pairs = quotes.risk_reversal, quotes.strangle, strangle, quotes.delta, ndtri(quotes.delta)
+    given = in_lanes(np.array([quotes.atm, *(pair[row] for pair in pairs for row in (0, -1))], float))
+    found = np.empty((len(given), FOUND, given.shape[2]))
+    flags = quotes.premium_adjusted, quotes.market_strangle, len(quotes.delta) == 2
+    _solve(given, found, float(quotes.atm_shift), *map(float, flags), float(steps))
+    return from_lanes(found, len(quotes.atm))
 
 
-def _matching_market_strangles(quotes: SmileQuotes, *, careful: bool) -> Smile:
-    """Find the smile strangles at which the smile prices the brokers' one-vol strangles right.
-
-    Broyden's method is quick; a very steep skew needs the `careful` way, Newton's with short steps.
-    """
-    count, deltas = len(quotes.delta), _Deltas.of(quotes)
-    one_vol = np.tile(quotes.atm + quotes.strangle, (2, 1))
-    strikes = deltas.strikes(one_vol)
-    wanted, gap = np.empty((2, *strikes.shape))
-    for row in range(count):  # each pair at its own flat vol
-        _values_on_smile(strikes[row::count].copy(), one_vol[row], 0.0, np.zeros((4, len(quotes.atm))), gap[:2])
-        wanted[row::count] = gap[:2]
-    vega = NORMAL_PEAK * np.exp(-0.5 * (0.5 * one_vol - strikes / one_vol) ** 2)
-    vega = vega[:count] + vega[count:]
-
-    def miss(smile: Smile) -> Array:
-        _values_on_smile(strikes, quotes.atm, quotes.atm_shift, smile.coefficients, gap)
-        np.subtract(gap, wanted, out=gap)
-        return (gap[:count] + gap[count:]) / vega
-
-    strangle = quotes.strangle
-    smile = _through_points(quotes, deltas, strangle)
-    error = miss(smile)
-    inverse_slope = np.eye(count)[:, :, None] * np.ones(len(quotes.atm))
+def _solved_with_care(quotes: SmileQuotes) -> Array:
+    """A very steep skew needs Newton's method, with short steps."""
+    strangle, count, nudge = quotes.strangle, len(quotes.delta), 1e-6 * quotes.atm
     for _ in range(MOST_STEPS):
-        unsettled = (np.abs(error) > 1e-13 * quotes.atm + 2e-15).any(axis=0)
+        found = _solved(quotes, strangle, 0)
+        miss, unsettled = found[MISS : MISS + count], _misses(found[MISS:], quotes.atm) & ~np.isnan(found[MISS])
         if not unsettled.any():
             break
-        if careful:
-            nudges = 1e-6 * quotes.atm * np.eye(count)[:, :, None]
-            slopes = [miss(_through_points(quotes, deltas, strangle + nudge)) - error for nudge in nudges]
-            inverse_slope = np.linalg.pinv(np.nan_to_num(np.transpose(slopes / (1e-6 * quotes.atm)))).transpose(1, 2, 0)
-        step = np.where(unsettled, -(inverse_slope * error).sum(axis=1), 0.0)
-        if careful:
-            step /= np.maximum(1.0, np.abs(step).max(axis=0) / (0.02 * quotes.atm))
-        strangle = strangle + step
-        smile = _through_points(quotes, deltas, strangle, smile.strikes, unsettled)
-        error, before = miss(smile), error
-        expected = (inverse_slope * (error - before)).sum(axis=1)
-        weights = (inverse_slope * step[:, None]).sum(axis=0)
-        inverse_slope += np.where(unsettled, (step - expected)[:, None] * weights / (step * expected).sum(axis=0), 0.0)
-    smile.coefficients[:, unsettled | np.isnan(error).any(axis=0)] = np.nan
-    return smile
+        nudged = [_solved(quotes, strangle + nudge * unit[:, None], 0)[MISS : MISS + count] for unit in np.eye(count)]
+        inverse_slope = np.linalg.pinv(np.nan_to_num(np.transpose((nudged - miss) / nudge))).transpose(1, 2, 0)
+        step = np.where(unsettled, -(inverse_slope * miss).sum(axis=1), 0.0)
+        strangle = strangle + step / np.maximum(1.0, np.abs(step).max(axis=0) / (0.02 * quotes.atm))
+    found[SHAPE:STRIKE, _misses(found[MISS:], quotes.atm)] = np.nan
+    return found
+
+
+@kernel
+def _solve(
+    given: Array, found: Array, atm_shift: float, adjusted: float, market: float, has_ten: float, steps: float
+) -> None:
+    for chunk in range(len(given)):
+        _solve_lanes(given, found, chunk, atm_shift, adjusted, market, has_ten, steps)
+
+
+@traced
+def _solve_lanes(
+    given: Table, found: Table, chunk: int, shift: Lanes, adjusted: Lanes, market: Lanes, has_ten: Lanes, steps: Lanes
+) -> None:
+    """Find the smile strangles at which the smile prices the brokers' one-vol strangles right, by Broyden's method.
+
+    A case stands still once it is settled, so that it does not depend on its neighbours.
+    """
+
+    def by_point(row: int) -> list[Lanes]:
+        return [given[chunk, row + pair] for pair in PAIR_OF]
+
+    def strikes_at(deviations: list[Lanes], near: Any, is_first: Lanes, moves: Lanes) -> tuple[Lanes, ...]:
+        points = zip(deviations, by_point(QUANTILE), SIGNS, near, strict=True)
+        starts = [where(is_first | ~is_adjusted, d * (0.5 * d - sign * d1), old) for d, d1, sign, old in points]
+        return _adjusted_for_premium(starts, deviations, by_point(DELTA), moves & is_adjusted)
+
+    atm, is_adjusted, is_market, both = given[chunk, ATM], adjusted > 0.0, market > 0.0, has_ten > 0.0
+    one_vols = [atm + strangle for strangle in by_point(QUOTED_STRANGLE)]
+    quoted = strikes_at(one_vols, (0.0,) * 4, is_market, is_market)
+    wanted = [option_value(*point) for point in zip(quoted, one_vols, SIGNS, strict=True)]
+    vegas = [NORMAL_PEAK * exp(-0.5 * (d1 := 0.5 * v - k / v) * d1) for k, v in zip(quoted, one_vols, strict=True)]
+    strangles = Variable(atm, (given[chunk, STRANGLE], given[chunk, STRANGLE + 1]))
+    strikes, inverse_slope = Variable(atm, (0.0,) * 4), Variable(atm, (1.0, 0.0, 0.0, 1.0))
+    last_step, last_misses, unsettled = Variable(atm, (0.0, 0.0)), Variable(atm, (0.0, 0.0)), Variable(atm, 1.0)
+    with each_row(atm, range(MOST_STEPS + 1)) as (turn, go_on_if):
+        tilts = zip(PAIR_OF, SIGNS, by_point(RISK_REVERSAL), strict=True)
+        deviations = [atm + strangles.get()[pair] + 0.5 * sign * tilt for pair, sign, tilt in tilts]
+        strikes.set(strikes_at(deviations, strikes.get(), turn < 1.0, unsettled.get() > 0.0))
+        shape = _through_points(strikes.get(), deviations, atm, shift, both)
+        values = [option_value(k, deviation_at(k, atm, shift, shape), s) for k, s in zip(quoted, SIGNS, strict=True)]
+        misses = [
+            where(counts, (values[c] - wanted[c] + (values[c + 1] - wanted[c + 1])) / (vegas[c] + vegas[c + 1]), 0.0)
+            for c, counts in ((0, is_market), (2, is_market & both))
+        ]
+        for row, lanes in enumerate([*shape, *strikes.get(), *deviations, *misses]):
+            found[chunk, row] = lanes
+        goes_on = _misses(misses, atm) & (abs(misses[0] + misses[1]) >= 0.0)  # a NaN ends it
+        go_on_if(goes_on & (turn < steps))
+        changes = [now - before for now, before in zip(misses, last_misses.get(), strict=True)]
+        inverse_slope.set(_broyden(inverse_slope.get(), last_step.get(), changes), turn > 0.0)
+        step = tuple(where(goes_on, -change, 0.0) for change in _times(inverse_slope.get(), misses))
+        strangles.set(tuple(strangle + change for strangle, change in zip(strangles.get(), step, strict=True)))
+        last_step.set(step)
+        last_misses.set(tuple(misses))
+        unsettled.set(where(goes_on, 1.0, 0.0))
+
+
+def _times(matrix: Any, vector: Any) -> tuple[Lanes, Lanes]:
+    return matrix[0] * vector[0] + matrix[1] * vector[1], matrix[2] * vector[0] + matrix[3] * vector[1]
+
+
+def _broyden(inverse: Any, step: Any, change: Any) -> tuple[Lanes, ...]:
+    """The 2 x 2 inverse slope, by rows, corrected so that it takes this change to this step."""
+    expected, weights = _times(inverse, change), _times([inverse[at] for at in (0, 2, 1, 3)], step)
+    scale = 1.0 / (step[0] * expected[0] + step[1] * expected[1])
+    return tuple(inverse[2 * i + j] + (step[i] - expected[i]) * scale * weights[j] for i in (0, 1) for j in (0, 1))
+
+
+def _adjusted_for_premium(starts: Any, deviations: Any, deltas: Any, which: Lanes) -> tuple[Lanes, ...]:
+    """The strikes that have these premium-adjusted forward deltas; NaN where none has.
+
+    A call's delta is met twice. ln(delta) is concave in the log strike, so Newton's method from the unadjusted strike
+    stays on the higher one.
+    """
+    strikes = [Variable(which, start) for start in starts]
+    unsettled = [Variable(which, where(which, 1.0, 0.0)) for _ in starts]
+    with provided(which), each_row(which, range(MOST_STEPS)) as (_, go_on_if):
+        for strike, is_open, deviation, delta, sign in zip(strikes, unsettled, deviations, deltas, SIGNS, strict=True):
+            inverse = 1.0 / deviation
+            d2 = -strike.get() * inverse - 0.5 * deviation
+            size = minimum(abs(d2), FARTHEST)
+            bell, (top, bottom) = exp_in_range(-0.5 * size * size), tail_fraction(size)
+            chance = where(sign * d2 > 0.0, bottom - bell * top, bell * top)  # times `bottom`
+            slope = chance - sign * NORMAL_PEAK * bell * bottom * inverse  # times `chance`
+            step = where(sign * slope < 0.0, (strike.get() + log(chance / (bottom * delta))) * chance / slope, np.nan)
+            strike.set(strike.get() - step, is_open.get() > 0.0)
+            is_open.set(where(abs(step) > 2e-8 * deviation, is_open.get(), 0.0))  # the next would be its square
+        go_on_if(sum(is_open.get() for is_open in unsettled) > 0.0)
+    return tuple(where(left.get() > 0.0, np.nan, strike.get()) for strike, left in zip(strikes, unsettled, strict=True))
+
+
+def _moneyness(strike: Number, atm: Number, atm_shift: Number) -> Number:
+    return bounded_moneyness(strike * (1.0 / atm) - atm_shift * atm)
+
+
+def _through_points(strikes: Any, deviations: Any, atm: Lanes, atm_shift: Lanes, all_four: Lanes) -> list[Lanes]:
+    """The smile is zero at z = 0, so dividing by z leaves a polynomial with as many terms as there are points.
+
+    It is found by Newton's divided differences, multiplied out.
+    """
+    z = [_moneyness(strike, atm, atm_shift) for strike in strikes]
+    terms = [log(deviation / atm) / its_z for deviation, its_z in zip(deviations, z, strict=True)]
+    for order in range(1, 4):
+        terms[order:] = [(terms[at] - terms[at - 1]) / (z[at] - z[at - order]) for at in range(order, 4)]
+    terms[2:] = [where(all_four, term, 0.0) for term in terms[2:]]
+    for order in range(2, -1, -1):
+        terms[order:3] = [terms[at] - z[order] * terms[at + 1] for at in range(order, 3)]
+    in_order = (z[0] > 0.0) & (z[1] < 0.0) & (~all_four | (z[2] > z[0]) & (z[3] < z[1]))
+    return [where(in_order, term, np.nan) for term in terms]

@@ -9,28 +9,26 @@ import numba
 import numpy as np
 from numba import types
 
-from risk.pricing.compiling import OPTIONS, cache_for, inlined, interleaving
+from risk.pricing.compiling import OPTIONS, cache_for
 from risk.pricing.jets import Array
-from risk.pricing.lanes import WIDTH
-from risk.pricing.maths import exp_in_range
+from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, store, traced
+from risk.pricing.maths import exp_in_range, where
 from risk.pricing.models import Formula
-from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_at, read_input, write_rows
+from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_at
 from risk.pricing.scenario_loops import adding_loop
 from risk.pricing.slices import CARRY, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
 
 BLOCK = 512  # scenarios
 STRIDE = BLOCK + LANES  # a power of two would put all rows in the same cache sets
-ROW_BYTES = 8 * STRIDE
 FEW_TERMS = 4  # a formula with more is too long to gain from four vectors at once
 
-# Rows of the work space: a slice's fields, its rate to the reporting currency, sums by quantity, and two constants.
+# Rows of the work space: a slice's fields, its rate to the reporting currency, and sums by quantity.
 FORWARD_ROW, SMILE_ROW = Slice._fields.index("forward"), Slice._fields.index("log_atm_strike")
 FX_ROW = len(Slice._fields)
 SUMS_ROW = FX_ROW + 1
-ZERO_ROW, NORMAL_ROW = SUMS_ROW + QUANTITIES, SUMS_ROW + QUANTITIES + 1
-# The loop that builds a slice reads this many rows of the state for the carry, and two for each later quantity.
-CARRY_READS = 6
-READS = CARRY_READS + 2 * (QUANTITIES - CARRY - 1)
+# How many rows of the state are read for each quantity while a slice is built. Any more are summed beforehand.
+READS = (0, 0, 6, 2, 2, 2, 2, 2, 2)
+TERMS = sum(READS)
 LOOP = types.void(FLOATS, FLOATS, types.float64, FLOATS, types.intp)  # work space, terms, quantity, out, scenarios
 
 _compiling = threading.Lock()
@@ -49,8 +47,8 @@ def copier() -> Callable[..., None]:
 
 
 def _driving(loop: Any) -> Callable[..., None]:
-    space = aligned_zeros(NORMAL_ROW + 1, STRIDE)
-    return partial(_driver(), loop.address, space, np.full(READS, space[ZERO_ROW].ctypes.data), np.zeros(READS))
+    work = aligned_zeros((SUMS_ROW + QUANTITIES) * STRIDE)
+    return partial(_driver(), loop.address, work, np.zeros(TERMS, np.intp), np.zeros(TERMS))
 
 
 def empty_rows(rows: int, scenarios: slice) -> Array:
@@ -59,8 +57,8 @@ def empty_rows(rows: int, scenarios: slice) -> Array:
 
 
 def empty_state(rows: int, scenarios: int) -> Array:
-    """Zeros, with spare columns: kernels read whole vectors, and an odd number of them spreads rows in the cache."""
-    return aligned_zeros(rows, LANES * (-(-scenarios // LANES) | 1))
+    """Zeros, with a spare row and columns: kernels read whole lanes, and an odd length spreads rows in the cache."""
+    return aligned_zeros(rows + 1, -(-scenarios // WIDTH) * WIDTH + LANES)
 
 
 @cache
@@ -68,8 +66,8 @@ def _driver() -> Any:
     whole, floats, table, flags = types.intp, types.float64[::1], types.float64[:, ::1], types.boolean[::1]
     numbers = types.intp[::1]
     grid = numbers, numbers, floats, numbers, flags, flags, floats, floats, types.boolean
-    signature = types.void(whole, table, numbers, floats, table, whole, *grid, numbers, table, floats, numbers, table)
-    with cache_for(__name__) as cached, interleaving(2):
+    signature = types.void(whole, floats, numbers, floats, table, whole, *grid, numbers, table, floats, numbers, table)
+    with cache_for(__name__) as cached:
         return numba.njit(signature, nogil=True, cache=cached, **OPTIONS)(_accumulate)
 
 
@@ -91,48 +89,39 @@ def _copying_loop() -> Any:
         return numba.cfunc(LOOP, cache=cached, **OPTIONS)(copy)
 
 
-@inlined
-def _two(rows: Any, weights: Any, place: int) -> Any:
-    return floats_at(rows[place]), weights[place], floats_at(rows[place + 1]), weights[place + 1]
+def _slice_writer(first: int, last: int, *, may_be_normal: bool) -> Any:
+    """Writes these fields of a slice, for some scenarios. The compiler drops the work on the others."""
+
+    @traced
+    def write(
+        s: int, work: Table, state: Table, places: Table, weights: Table, anchor: Lanes, atm_shift: Lanes, normal: Lanes
+    ) -> None:
+        sums = [work.run(s + STRIDE * (SUMS_ROW + number)) for number in range(QUANTITIES)]
+        for read, number in enumerate(np.repeat(range(QUANTITIES), READS)):
+            sums[number] += weights[read] * state.run(0, s + places.item(read))
+        given = Linear(*sums)
+        centre = where(anchor <= np.inf, anchor, given.log_spot + given.carry)
+        market = make_slice(given, centre, atm_shift, normal > (0.0 if may_be_normal else np.inf))
+        for field in range(first, last):
+            work[s + STRIDE * field] = market[field]
+
+    return write
 
 
-@inlined
-def _sum(two: Any, s: int, rest: float) -> float:
-    return two[1] * read_input(two[0], s) + (two[3] * read_input(two[2], s) + rest)
+_write_spot = _slice_writer(0, FORWARD_ROW, may_be_normal=True)
+_write_plain = _slice_writer(FORWARD_ROW, SMILE_ROW, may_be_normal=False)
+_write_any = _slice_writer(FORWARD_ROW, FX_ROW, may_be_normal=True)
 
 
-def _slice_builder(first: int, last: int, may_be_normal: bool) -> Any:
-    """A loop that writes these fields of a slice, from the state's `rows`. The compiler drops the work on others."""
-
-    @inlined
-    def build(work: int, rows: Any, weights: Any, count: int, anchor: float, atm_shift: float) -> None:
-        fields, normal = floats_at(work + ROW_BYTES * first), floats_at(work + ROW_BYTES * NORMAL_ROW)
-        log_spot = floats_at(work + ROW_BYTES * (SUMS_ROW + LOG_SPOT))
-        carry = _two(rows, weights, 0), _two(rows, weights, 2), _two(rows, weights, 4)
-        discount, variance = _two(rows, weights, 6), _two(rows, weights, 8)
-        shape = _two(rows, weights, 10), _two(rows, weights, 12), _two(rows, weights, 14), _two(rows, weights, 16)
-        # A choice that is the same in all scenarios would become a branch, hence this product and the row of flags.
-        fixed, follows = (anchor, 0.0) if anchor == anchor else (0.0, 1.0)
-        for s in range(count):
-            given = Linear(
-                read_input(log_spot, s), 0.0, _sum(carry[0], s, _sum(carry[1], s, _sum(carry[2], s, -0.0))),
-                _sum(discount, s, -0.0), _sum(variance, s, -0.0), _sum(shape[0], s, -0.0), _sum(shape[1], s, -0.0),
-                _sum(shape[2], s, -0.0), _sum(shape[3], s, -0.0),
-            )  # fmt: skip
-            centre = fixed + follows * (given.log_spot + given.carry)
-            market = make_slice(given, centre, atm_shift, may_be_normal and read_input(normal, s) > 0.0)
-            write_rows(fields, STRIDE, s, market[first:last])
-
-    return build
-
-
-_build_spot = _slice_builder(0, FORWARD_ROW, may_be_normal=True)
-_build_plain = _slice_builder(FORWARD_ROW, SMILE_ROW, may_be_normal=False)
-_build_any = _slice_builder(FORWARD_ROW, FX_ROW, may_be_normal=True)
+@traced
+def _start_subject(work: Table, s: int, converts: Lanes) -> None:
+    work[s + STRIDE * FX_ROW] = exp_in_range(where(converts > 0.0, work.run(s + STRIDE * (SUMS_ROW + LOG_FX)), 0.0))
+    for field in range(SMILE_ROW, FX_ROW):
+        work[s + STRIDE * field] = 0.0
 
 
 def _accumulate(
-    formula: int, space: Array, read_rows: Any, read_weights: Array, state: Array, start: int, starts: Any,
+    formula: int, work: Array, read_places: Any, read_weights: Array, state: Array, start: int, starts: Any,
     columns: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array,
     local: bool, slices: Any, terms: Array, quantity: Array, groups: Any, out: Array,
 ) -> None:  # fmt: skip
@@ -140,11 +129,9 @@ def _accumulate(
 
     `starts`, `columns` and `weights` are the grid's matrix. `anchor` is NaN where the smile follows the forward.
     """
-    work, width, state_row = np.intp(space.ctypes.data), out.shape[1], 8 * state.shape[1]
-    cells, zeros = floats_at(work), work + ROW_BYTES * ZERO_ROW
+    width, zero_row, summed = out.shape[1], len(state) - 1, 0  # `summed` has a bit for each row of sums that is in use
     for first in range(0, width, BLOCK):
-        count, built, built_subject = min(BLOCK, width - first), -1, -1
-        scenarios = np.intp(state.ctypes.data) + 8 * (start + first)
+        count, column, built, built_subject = min(BLOCK, width - first), start + first, -1, -1
         for trade in range(len(slices)):
             at = slices[trade]
             if at != built:
@@ -152,35 +139,28 @@ def _accumulate(
                 built, built_subject = at, subject[at]
                 for number in range(LOG_SPOT if new_subject else CARRY, SKEW if is_plain else QUANTITIES):
                     entry, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
-                    reads = 0 if number < CARRY else CARRY_READS if number == CARRY else 2
-                    if reads == 0 or end - entry > reads:  # what does not fit is summed first, and read as one row
-                        total = floats_at(work + ROW_BYTES * (SUMS_ROW + number))
-                        for s in range(count):
-                            total[s] = 0.0
-                        while entry < min(end, end - reads + 1):
-                            weight, row = weights[entry], floats_at(scenarios + state_row * columns[entry])
-                            for s in range(count):
-                                total[s] += weight * row[s]
-                            entry += 1
-                        if reads:
-                            read_rows[place], read_weights[place] = work + ROW_BYTES * (SUMS_ROW + number), 1.0
-                            place, reads = place + 1, reads - 1
-                    for term in range(entry, entry + reads):
-                        read_rows[place] = scenarios + state_row * columns[term] if term < end else zeros
+                    for term in range(entry, entry + READS[number]):
+                        read_places[place] = (columns[term] if term < end else zero_row) * state.shape[1] + column
                         read_weights[place] = weights[term] if term < end else 0.0
                         place += 1
-                if new_subject:
-                    normal = 1.0 if is_normal[at] else 0.0
-                    for s in range(count):
-                        log_fx = 0.0 if local else cells[s + (SUMS_ROW + LOG_FX) * STRIDE]
-                        cells[s + FX_ROW * STRIDE], cells[s + NORMAL_ROW * STRIDE] = exp_in_range(log_fx), normal
-                        for field in range(SMILE_ROW, FX_ROW):
-                            cells[s + field * STRIDE] = 0.0
-                    _build_spot(work, read_rows, read_weights, count, anchor[at], atm_shift[at])
-                if is_plain:
-                    _build_plain(work, read_rows, read_weights, count, anchor[at], atm_shift[at])
-                else:
-                    _build_any(work, read_rows, read_weights, count, anchor[at], atm_shift[at])
+                    sums = STRIDE * (SUMS_ROW + number)
+                    if summed >> number & 1:
+                        summed ^= 1 << number
+                        for s in range(0, count, WIDTH):
+                            store(every(0.0), work, sums + s)
+                    for term in range(entry + READS[number], end):
+                        summed |= 1 << number
+                        for s in range(0, count, WIDTH):
+                            more = weights[term] * load(state, columns[term], column + s)
+                            store(load(work, sums + s) + more, work, sums + s)
+                given = work, state, read_places, read_weights, anchor[at], atm_shift[at], 1.0 * is_normal[at]
+                for s in range(0, count if new_subject else 0, WIDTH):
+                    _start_subject(work, s, 0.0 if local else 1.0)
+                    _write_spot(s, *given)
+                for s in range(0, count if is_plain else 0, WIDTH):
+                    _write_plain(s, *given)
+                for s in range(0, 0 if is_plain else count, WIDTH):
+                    _write_any(s, *given)
             its_terms = floats_at(np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1])
             its_sums = floats_at(np.intp(out.ctypes.data) + 8 * (groups[trade] * width + first))
-            call_at(formula, (cells, its_terms, quantity[trade], its_sums, count))
+            call_at(formula, (floats_at(np.intp(work.ctypes.data)), its_terms, quantity[trade], its_sums, count))

@@ -134,11 +134,15 @@ class _TracedTable:
         address = self.builder.bitcast(self.address(index), self.lanes.as_pointer())
         return Traced(self.builder, self.builder.load(address, align=8))
 
+    def item(self, *index: Any) -> Traced:
+        """One element, such as an index into another table."""
+        return Traced(self.builder, self.builder.load(self.address(index)))
+
     def __getitem__(self, index: Any) -> Traced:
         index = index if isinstance(index, tuple) else (index,)
         if len(index) < len(self.shape):
             return self.run(*index)
-        element = Traced(self.builder, self.builder.load(self.address(index)))
+        element = self.item(*index)
         return Traced(self.builder, element.spread(element, self.lanes))
 
     def __setitem__(self, index: Any, lanes: Lanes) -> None:

@@ -1,4 +1,4 @@
-"""Bare memory for kernels, where Numba's arrays would keep a loop from running at full width."""
+"""Bare memory and addresses, for kernels that call one another."""
 
 import math
 from typing import Any
@@ -31,36 +31,6 @@ def floats_at(_context: Any, address: Any) -> Any:
         return builder.inttoptr(args[0], ir.DoubleType().as_pointer())
 
     return FLOATS(types.intp), build
-
-
-@intrinsic
-def read_input(_context: Any, row: Any, column: Any) -> Any:
-    """`row[column]`, with the promise that no `write_rows` changes it."""
-
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return _kept_apart(builder.load(builder.gep(args[0], [args[1]])), "input")
-
-    return types.float64(FLOATS, types.intp), build
-
-
-@intrinsic
-def write_rows(_context: Any, table: Any, stride: Any, column: Any, values: Any) -> Any:
-    """Put a tuple down a column, with the promise that rows do not overlap."""
-
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        for row, value in enumerate(cgutils.unpack_tuple(builder, args[3])):
-            place = builder.add(builder.mul(args[1], args[1].type(row)), args[2])
-            _kept_apart(builder.store(value, builder.gep(args[0], [place])), f"row {row}")
-
-    return types.void(FLOATS, types.intp, types.intp, values), build
-
-
-def _kept_apart(access: Any, name: str) -> Any:
-    """LLVM interleaves a loop only if no access can depend on another, and takes unlike types as proof of that."""
-    node, offset = access.module.add_metadata, ir.IntType(64)(0)
-    kind = node([name, node(["mrisk"]), offset])
-    access.set_metadata("tbaa", node([kind, kind, offset]))
-    return access
 
 
 @intrinsic

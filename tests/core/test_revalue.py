@@ -55,7 +55,7 @@ def test_a_carry_with_more_pillars_than_the_kernel_reads_at_once_is_summed_whole
     short_end = {f"IR.{code}.{tenor}": rate for code in ("USD", "EUR") for tenor, rate in (("ON", 0.09), ("1W", 0.05))}
     history = history_of(SLOPED | short_end)
     book = risk.load_book(trades({"product": "forward"}), history)
-    assert np.diff(book.grid.matrix().indptr).max() > engine.CARRY_READS
+    assert np.diff(book.grid.matrix().indptr).max() > max(engine.READS)
     today = todays_slices(book, history.today)[1]
     expected = 1e6 * today.discount * (today.forward - 1.2)
     assert risk.revalue(book, history.today)[0] == pytest.approx(expected, rel=1e-12)

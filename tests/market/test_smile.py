@@ -23,11 +23,18 @@ def forward_and_discount(row):
     return row.spot * np.exp((row.r_dom - row.r_for) * row.t_years), discount
 
 
+def strikes_from_delta(size, deviation, adjusted):
+    """The call's and the put's, which are the points of a flat smile."""
+    risk_reversal, strangle, delta = np.array([0.0, 0.0, size]).reshape(3, 1, 1)
+    quotes = smile.SmileQuotes(np.atleast_1d(deviation), risk_reversal, strangle, delta, 0.0, adjusted, False)
+    return smile.fit(quotes).strikes[:, 0]
+
+
 @pytest.mark.parametrize("row", rows("fx_delta_strike.csv"))
 def test_published_strikes_from_delta(row):
     forward, discount = forward_and_discount(row)
     adjusted, deviation = row.delta_type.endswith("pa"), row.vol * np.sqrt(row.t_years)
-    strike = forward * np.exp(smile.strike_from_delta(row.delta / discount, deviation, premium_adjusted=adjusted))
+    strike = forward * np.exp(strikes_from_delta(abs(row.delta) / discount, deviation, adjusted)[int(row.delta < 0)])
     assert strike == pytest.approx(row.expected, abs=row.tolerance)
 
 
@@ -39,7 +46,7 @@ def test_model_free_smile_values(row):
     atm, deltas = np.array([row.vol_atm * root]), np.array([0.25, -0.25]) / discount
     wings = np.array([[[row.rr25 * root]], [[row.ms25 * root]], [[deltas[0]]]])
     fitted = smile.fit(smile.SmileQuotes(atm, *wings, how.atm_shift, how.premium_adjusted, market_strangle=True))
-    strikes = smile.strike_from_delta(deltas, atm + row.ms25 * root, premium_adjusted=how.premium_adjusted)
+    strikes = strikes_from_delta(deltas[0], atm + row.ms25 * root, how.premium_adjusted)
     on_smile = smile.deviation_at(strikes, atm, how.atm_shift, fitted.coefficients)
     found = {
         "strike_atm": forward * np.exp(how.atm_shift * atm[0] ** 2),
