@@ -33,11 +33,10 @@ RATE_STEP = 0.25  # of the step in spot
 # For a simulation whose paths have kinks: wider steps, and room for the sampling error that differences magnify.
 ROUGH_STEPS = 8  # times the usual ones
 ROUGH_VOL_SHARE = 0.3  # of that in vol, where a central difference errs sooner
-ROUGH_TOLERANCE = 0.05  # of second derivatives, and of theta, which gamma drives
 # For each of the Derivatives, in order:
-ROUGH_ERRORS = (0.2, 7, 1, 14, 16, 2.5, 8, 1, 1, 1)  # standard errors per span, vol and watch
-ROUGH_TRUNCATIONS = (0.01, 0.016, 0, 0.016, 0.03, 0.008, 0.025, 0, 0, 0)  # changes in value over a span, likewise
-IS_SECOND = (0, 1, 0, 1, 1, 1, 1, 0, 0, 0)
+ROUGH_ERRORS = (0.2, 7, 0.3, 14, 3, 0.03, 0.3, 0.1, 0.1, 0.2)  # standard errors per span, vol and watch
+ROUGH_TRUNCATIONS = (0.01, 0.016, 0, 0.016, 0.006, 0, 0, 0, 0, 0)  # changes in value over a span, likewise
+ROUGH_TOLERANCES = (0, 0.05, 0, 0.05, 0.02, 0, 0.02, 0, 0, 0)  # shares of the derivative itself
 
 
 def by_routine(book: Book, attribute: str, for_formulas: float) -> Array:
@@ -131,9 +130,8 @@ def finite_differences(book: Book, market: Any, marks: Marks, scale: float = 1.0
     relative = by_routine(book, "tolerance", FORMULA_TOLERANCE)
     bounds = Derivatives(
         *(
-            (relative + ROUGH_TOLERANCE * rough * is_second) * (np.abs(value) + 0.1 * size * per_unit)
-            + noise * per_step
-            for value, per_unit, per_step, is_second in zip(found, natural, stepped, IS_SECOND, strict=True)
+            (relative + rough * more) * (np.abs(value) + 0.1 * size * per_unit) + noise * per_step
+            for value, per_unit, per_step, more in zip(found, natural, stepped, ROUGH_TOLERANCES, strict=True)
         )
     )
     if rough.any():
