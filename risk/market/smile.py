@@ -78,8 +78,8 @@ def _solved(quotes: SmileQuotes, strangle: Array, steps: int) -> Array:
     pairs = quotes.risk_reversal, quotes.strangle, strangle, quotes.delta, ndtri(quotes.delta)
     given = in_lanes(np.array([quotes.atm, *(pair[row] for pair in pairs for row in (0, -1))], float))
     found = np.empty((len(given), FOUND, given.shape[2]))
-    flags = quotes.premium_adjusted, quotes.market_strangle, len(quotes.delta) == 2
-    _solve(given, found, float(quotes.atm_shift), *map(float, flags), float(steps))
+    how = quotes.atm_shift, quotes.premium_adjusted, quotes.market_strangle, len(quotes.delta) == 2, steps
+    _solve(given, found, *map(float, how))
     return from_lanes(found, len(quotes.atm))
 
 
