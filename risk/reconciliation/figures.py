@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from risk.book import Book
+from risk.greeks.differences import for_greeks
 from risk.greeks.trades import TradeRisk, trade_risk
 from risk.greeks.units import BASIS_POINT, GREEKS, PERCENT, Marks
 from risk.market.dates import DAYS_A_YEAR
@@ -144,6 +145,7 @@ class Figures:
         """One standard error of simulation. A Greek's is the value's, over the move that changes the paths.
 
         The multiples were measured against QuantLib and quadrature, on simulated barriers, digitals and touches.
+        Where our own Greeks come from the lattice, this is left as room for a vendor's simulation.
         """
         error, marks = np.abs(self._valued("error")), self.marks
         if measure in VALUES or not error.any():
@@ -160,8 +162,16 @@ class Figures:
         in_units = 1 / marks.spot if measure in IN_BASE_CURRENCY else marks.fx_rate
         return error * per_move[measure] * in_units + STEP_ERROR * np.abs(self[measure]) * (error > 0)
 
+    @cached_property
+    def _smooth(self) -> Book:
+        return for_greeks(self.book)
+
+    @cached_property
+    def _unmoved(self) -> Array:
+        return self.local if self._smooth is self.book else local_values(self._smooth, self.market)[0]
+
     def bumped(self, moved: Moved, size: float) -> Array:
-        """The change in `local` when spot moves by this share of itself, or vols or a curve by this much."""
+        """The change in value when spot moves by this share of itself, or vols or a curve by this much."""
         sizes = np.array([*BUMPS[moved], *(-size for size in BUMPS[moved])])
 
         def work() -> Array:
@@ -169,15 +179,17 @@ class Figures:
             for underlying, rows in self.book.by_underlying.items():
                 shocks = np.log1p(sizes) if moved == "spot" else sizes
                 scenarios = self.market.bumps(underlying, **{moved: shocks})  # type: ignore[arg-type]
-                values[:, rows] = revalue(self.book.take(rows), self.market, scenarios, by="trade", local=True).T
-            return values - self.local
+                values[:, rows] = revalue(self._smooth.take(rows), self.market, scenarios, by="trade", local=True).T
+            return values - self._unmoved
 
         return self._once(moved, work)[sizes.tolist().index(size)]
 
     def rolled(self, days: int) -> Array:
-        """The change in `local` as these days pass."""
-        later = partial(revalue, self.book, self.market, ScenarioSet.unchanged(roll_days=days), by="trade", local=True)
-        return self._once(days, lambda: later()[:, 0] - self.local)
+        """The change in value as these days pass."""
+        later = partial(
+            revalue, self._smooth, self.market, ScenarioSet.unchanged(roll_days=days), by="trade", local=True
+        )
+        return self._once(days, lambda: later()[:, 0] - self._unmoved)
 
     def _by_underlying(self, key: Any, level: Callable[[str, str], float]) -> Array:
         """`level(base, quote)` for each trade; a commodity's base is ""."""

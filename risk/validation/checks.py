@@ -49,6 +49,10 @@ class _Checker:
                 figures = self.figures(changes, rows)
                 self.ours[:, rows] = [figures[name] for name in reversed(MEASURES)][::-1]
                 self.errors[:, rows] = [figures.error(name) for name in MEASURES]
+        self.on_lattice = np.zeros(len(book), bool)  # their Greeks have no sampling error
+        for leg in (leg for leg in book.legs if "longest_step" in leg.terms):
+            self.on_lattice[leg.trades] |= leg.terms["longest_step"] > 0
+        self.errors[1:, self.on_lattice] = 0.0
 
     def figures(self, changes: Changes, rows: Positions) -> Figures:
         if changes == Changes():
@@ -70,7 +74,7 @@ class _Checker:
             closer = np.abs(finer - self.ours[:, again]) < np.abs(values - self.ours)[:, again]
             values[:, again] = np.where(closer, finer, values[:, again])
         doubtful = (np.abs(self.ours - values) > tolerances)[1:].any(axis=0) & (self.terms["model"] == "monte_carlo")
-        if len(noisy := np.flatnonzero(doubtful)):  # the error of a simulated Greek is only estimated: measure it
+        if len(noisy := np.flatnonzero(doubtful & ~self.on_lattice)):  # a simulated Greek's error is only estimated
             reruns = [self.figures(replace(FLAT, edits=(partial(set_cells, seed=seed),)), noisy) for seed in SEEDS]
             spread = np.std([[figures[name] for name in MEASURES] for figures in reruns], axis=0, ddof=1)
             tolerances[1:, noisy] = np.maximum(tolerances[1:, noisy], STANDARD_ERRORS * spread[1:])
