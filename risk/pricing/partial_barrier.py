@@ -19,7 +19,6 @@ NODES, WEIGHTS = np.polynomial.legendre.leggauss(9)
 # The probabilities' error is absolute, so these limits keep their digits.
 SHORTEST = 1e-4  # the share of the variance on either side of the date
 HEAVIEST = 3.0  # the log of the image's weight
-FARTHEST_STRIKE = 3.2  # standard deviations out of the money
 
 
 class Bivariate:
@@ -46,11 +45,12 @@ class Bivariate:
         a_given_b, b_given_a = (a - correlation * b) * (1.0 / self.rest), (b - correlation * a) * (1.0 / self.rest)
         a_bell, b_bell, given_bell = (decay(-0.5 * x * x) for x in (a, b, a_given_b))
         a_alone, b_alone = two_normals(a, a_bell, 1.0, b, b_bell, 1.0)
-        a_if_b = two_normals(a_given_b, given_bell, 1.0, a_given_b, 0.0, 0.0)[0]
+        not_a = two_normals(-a, a_bell, 1.0, b, b_bell, 1.0)[0]  # 1 - a_alone would lose a far strike's digits
+        a_if_b, not_a_if_b = two_normals(a_given_b, given_bell, 1.0, -a_given_b, given_bell, 1.0)
         other = where(is_high, a_given_b, sign * b)
         apart, together = minimum((a - other) * (a - other), 400.0), minimum((a + other) * (a + other), 400.0)
         wedge = sum(weight * exp_in_range(x * apart + y * together) for x, y, weight in self.nodes)
-        cut = a_if_b * (b_alone - sign * a_alone) + where(sign > 0.0, a_alone, -a_if_b)
+        cut = a_if_b * b_alone + where(sign > 0.0, not_a_if_b * a_alone, -a_if_b * not_a)
         value = where(is_high, cut - sign * wedge, a_alone * b_alone + sign * wedge)
 
         both_bells = b_bell * given_bell
@@ -74,7 +74,7 @@ def is_partial(at: Watch) -> Any:
     late = (at.after <= 0.0) & (minimum(at.before, at.during) > SHORTEST)
     carry, mirror = _mirror(at)
     is_light = 2.0 * carry * mirror + absolute(at.unit * mirror) < HEAVIEST
-    return (early | late) & ~at.is_double & is_light & (at.strike < FARTHEST_STRIKE * sqrt(1.0 + at.after * at.after))
+    return (early | late) & ~at.is_double & is_light
 
 
 def add_partial(at: Watch, which: Any, values: Variable, survivals: Variable) -> None:
@@ -84,6 +84,8 @@ def add_partial(at: Watch, which: Any, values: Variable, survivals: Variable) ->
     strike = where(late, side * minimum(side * at.strike, side * barrier), at.strike)
     capped = late & (side > 0.0)  # nothing above the barrier is paid
     pays, both = which & at.has_payoff & ~(capped & (strike >= barrier)), Bivariate(to_date / life)
+
+    values.set(at.vanilla, from_vanilla := pays & ~(late & (side * at.strike > side * barrier)))
 
     def limit(fixed: Number, growing: Number, by_spot: Number) -> Hedged:
         """`fixed` falls with the vol, and `growing` rises with it."""
@@ -109,12 +111,17 @@ def add_partial(at: Watch, which: Any, values: Variable, survivals: Variable) ->
             with provided(for_value | for_survival):
                 tilt, level = (is_asset - 0.5) * at.unit, where(at_barrier > 0.0, barrier, strike)
                 above = limit((2.0 * turned * mirror - level) * (1.0 / life), tilt * life, 1.0 - turned * (2.0 / life))
-                chance = both.below(inside(turned, tilt), above, where(late & (turned > 0.0), side, -side))
+                # Where a chance is nearly that of one event alone, its small complement is taken, to keep the digits.
+                # What that leaves over is the vanilla, or else cancels between the two levels.
+                first = where(from_vanilla & (turned + at_barrier <= 0.0), -1.0, 1.0)
+                second = where(capped & (turned > 0.0), -1.0, 1.0)
+                sign = first * second * where(late & (turned > 0.0), side, -side)
+                chance = both.below(inside(turned, tilt) * first, above * second, sign) * (first * second)
                 chance = weighted(chance, turned, tilt, is_asset * at.unit * life)
                 amount = where(is_asset > 0.0, at.asset, at.cash) * (1.0 - 2.0 * at_barrier)
                 values.set(values.get() + chance * amount, for_value)
                 survivals.set(survivals.get() - chance * side, for_survival)
-        with provided(counts := which & at.needs_survival & (capped | ~late)):
+        with provided(counts := which & at.needs_survival & (capped & (turned <= 0.0) | ~late)):
             room = inside(turned, -0.5 * at.unit)
             bell = decay(-0.5 * room.value * room.value)
             chance = room.normal(two_normals(room.value, bell, 1.0, room.value, 0.0, 0.0)[0], bell)

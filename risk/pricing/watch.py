@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from risk.pricing.hedged import NOTHING, Hedged
 from risk.pricing.maths import Number, absolute, maximum, minimum, sqrt, where
-from risk.pricing.payoffs import ROUNDING
+from risk.pricing.payoffs import ROUNDING, Payoff, european
 from risk.pricing.slices import Slice
-from risk.pricing.vanna_volga import Charges, smile_charges
+from risk.pricing.vanna_volga import Charges, hedge_cost, smile_charges
 
 CONTINUITY_SHIFT = 0.5826  # Broadie, Glasserman and Kou (1997)
 INSTANT = 1e-30  # the least share of the variance that a stretch of time is given
@@ -37,6 +38,10 @@ class Contract(NamedTuple):
     at_expiry_if_missed: Number
     smiles: Number
     is_simulated: Number
+
+    @property
+    def payoff(self) -> Payoff:
+        return Payoff(*self[: len(Payoff._fields)])
 
 
 class Stages(NamedTuple):
@@ -68,6 +73,7 @@ class Watch(NamedTuple):
     asset_at_strike: Number  # times the strike
     cash: Number
     charges: Charges
+    vanilla: Hedged  # just its value and its cost
     needs_survival: Any  # the probability of no hit is read
 
     @property
@@ -107,6 +113,7 @@ def watch_of(terms: Contract, market: Slice, stages: Stages) -> Watch:
     shift = CONTINUITY_SHIFT * sqrt(terms.watch_share * during)
     reach = 2.0 * OUT_OF_REACH + absolute(opening_carry) + absolute(carry) + closing * scale
     charges = smile_charges(market)
+    vanilla = european(market, terms.payoff, market.deviation, market.inverse_deviation)
     return Watch(
         hit,
         ~hit & (closing > 0.0),
@@ -123,6 +130,7 @@ def watch_of(terms: Contract, market: Slice, stages: Stages) -> Watch:
         terms.asset * terms.strike,
         terms.cash,
         charges._replace(vanna=terms.sign * charges.vanna),
+        NOTHING._replace(value=vanilla.value, cost=hedge_cost(vanilla, terms.sign, charges)),
         terms.smiles + absolute(terms.at_expiry_if_hit - terms.at_expiry_if_missed) > 0.0,
     )
 

@@ -8,9 +8,9 @@ from risk.pricing.first_touch import first_touch
 from risk.pricing.hedged import NOTHING
 from risk.pricing.maths import Number, absolute, maximum, minimum, only_if, where
 from risk.pricing.partial_barrier import add_partial, is_partial
-from risk.pricing.payoffs import Payoff, european, smile_european
+from risk.pricing.payoffs import smile_european
 from risk.pricing.slices import Slice
-from risk.pricing.vanna_volga import hedge_cost, smile_knock_out, smile_touch
+from risk.pricing.vanna_volga import smile_knock_out, smile_touch
 from risk.pricing.watch import INSTANT, Contract, Stages, watch_of
 from risk.pricing.window_barrier import add_window
 
@@ -35,9 +35,7 @@ def _values(terms: Contract, market: Slice, stages: Stages, simulation: Simulate
         unknown = 0.0 * market.log_forward  # lets a NaN market through
         return market.discount * (option + late) + terms.at_hit * at_hit + unknown
 
-    payoff = Payoff(*terms[: len(Payoff._fields)])
-    vanilla = european(market, payoff, market.deviation, market.inverse_deviation)
-    cap = maximum(vanilla.value, 0.0)
+    vanilla, cap = at.vanilla, maximum(at.vanilla.value, 0.0)
     knock_out = minimum(maximum(where(at.undecided, out.value, (1.0 - hit) * cap), 0.0), cap)
     survival = minimum(maximum(where(at.undecided, alive.value, 1.0 - hit), 0.0), 1.0)
     at_hit = only_if(at.undecided & (absolute(terms.at_hit) > 0.0), lambda: first_touch(at, stages), hit)
@@ -50,8 +48,8 @@ def _values(terms: Contract, market: Slice, stages: Stages, simulation: Simulate
     left_over = simulated - total(vanilla.value, knock_out, survival, at_hit)
     # The hedges are needed at least until the window opens.
     weight = survival + where(at.undecided, at.before, 0.0) * (1.0 - survival)
-    smile_vanilla, vanilla_cost = smile_european(market, payoff), hedge_cost(vanilla, 1.0, at.charges)
-    knock_out = smile_knock_out(knock_out, out.cost, weight, vanilla.value, vanilla_cost, smile_vanilla)
+    smile_vanilla = smile_european(market, terms.payoff)
+    knock_out = smile_knock_out(knock_out, out.cost, weight, vanilla.value, vanilla.cost, smile_vanilla)
     knock_out = where(at.undecided, knock_out, survival * smile_vanilla)
     touch = smile_touch(survival, alive.cost, weight, at_hit, market.discount)
     return flat, left_over + total(smile_vanilla, knock_out, *touch)

@@ -13,6 +13,8 @@ from risk.pricing.panels import TAIL, Zone, each_node, layer, zone
 from risk.pricing.payoffs import decay, normal_band, two_normals
 from risk.pricing.watch import IMAGES, NARROWEST, Watch, may_matter
 
+FARTHEST_STRIKE = 12.0  # standard deviations; a vanilla beyond it is too small to have shares
+
 
 def add_window(at: Watch, which: Any, values: Variable, survivals: Variable) -> None:
     """Add the undiscounted knock-out and the probability of no hit, in the lanes `which`."""
@@ -24,7 +26,10 @@ def add_window(at: Watch, which: Any, values: Variable, survivals: Variable) -> 
         where(has_payoff, at.strike, -reach), where(has_payoff, blurred, 0.0), where(has_payoff, at.after, 0.0)
     )
     zones = [_layer(at, at.low, -1.0), _layer(at, at.high, 1.0), strike]
-    with each_node(start, where(which, minimum(at.high - at.carry, reach), start), zones) as (z, weight):
+    # The smile scales the value up by its share of the vanilla, so a far strike needs its digits too.
+    likeliest = minimum(maximum(at.strike, 0.0) / (1.0 + at.after * at.after), FARTHEST_STRIKE)
+    end = minimum(at.high - at.carry, sqrt(reach * reach + likeliest * likeliest))
+    with each_node(start, where(which, end, start), zones) as (z, weight):
         counts, asset, chance = which & (weight > 0.0), at.asset * exp_in_range(at.unit * z), Variable(at.unit, NOTHING)
         with provided(single := counts & ~is_double):
             chance.set(_short_of_one_barrier(at, z), single)
