@@ -11,11 +11,12 @@ import numpy as np
 
 from risk.pricing.branches import Variable, each_row, provided
 from risk.pricing.hedged import Hedged, hedged
-from risk.pricing.maths import NORMAL_PEAK, Number, absolute, exp_in_range, maximum, minimum, sqrt, where
+from risk.pricing.maths import NORMAL_PEAK, Number, absolute, exp_in_range, minimum, sqrt, where
 from risk.pricing.payoffs import decay, two_normals
 from risk.pricing.watch import INSTANT, Watch
 
-NODES, WEIGHTS = np.polynomial.legendre.leggauss(9)
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(10)
+HIGH = 0.7043  # near sqrt(1/2), but not on it: rounding would toss a date at half the life from one rule to the other
 # The probabilities' error is absolute, so these limits keep their digits.
 SHORTEST = 1e-4  # the share of the variance on either side of the date
 HEAVIEST = 3.0  # the log of the image's weight
@@ -25,12 +26,12 @@ class Bivariate:
     """The normal distribution of two variables whose correlation is plus or minus `size`.
 
     Plackett's integral over the correlation, taken in the tangent of half its angle, where few nodes do. A correlation
-    above sqrt(1/2) is first traded for its complement, by cutting a quadrant out of the region.
+    above `HIGH` is first traded for its complement, by cutting a quadrant out of the region.
     """
 
     def __init__(self, size: Number) -> None:
-        self.size, self.rest = size, sqrt(1.0 - size * size)
-        half = 0.5 * minimum(size, self.rest) / (1.0 + maximum(size, self.rest))
+        self.size, self.rest, self.is_high = size, sqrt(1.0 - size * size), size > HIGH
+        half = 0.5 * where(self.is_high, self.rest, size) / (1.0 + where(self.is_high, size, self.rest))
         self.nodes = []
         for node, weight in zip(NODES + 1.0, WEIGHTS / math.pi, strict=True):
             t = half * node
@@ -41,7 +42,7 @@ class Bivariate:
 
     def below(self, first: Hedged, second: Hedged, sign: Number) -> Hedged:
         """The chance that both variables lie below these limits, where their correlation has this sign."""
-        a, b, correlation, is_high = first.value, second.value, sign * self.size, self.size > self.rest
+        a, b, correlation, is_high = first.value, second.value, sign * self.size, self.is_high
         a_given_b, b_given_a = (a - correlation * b) * (1.0 / self.rest), (b - correlation * a) * (1.0 / self.rest)
         a_bell, b_bell, given_bell = (decay(-0.5 * x * x) for x in (a, b, a_given_b))
         a_alone, b_alone = two_normals(a, a_bell, 1.0, b, b_bell, 1.0)
