@@ -13,7 +13,7 @@ from risk.market.dates import DAYS_A_YEAR
 from risk.market.grid import Grid, Positions
 from risk.pricing import engine
 from risk.pricing.jets import Array
-from risk.pricing.models import Formula, Model, Path
+from risk.pricing.models import Formula, Model, Path, Routine
 from risk.pricing.slices import QUANTITIES, Linear, Slice
 from risk.scenario_set import ScenarioSet
 
@@ -46,17 +46,21 @@ class Task(NamedTuple):
     @property
     def cost(self) -> int:
         valuations = len(self.trades) * (self.scenarios.stop - self.scenarios.start)
-        return valuations if isinstance(self.model, Formula) else ROUTINE_COST * valuations
+        return valuations if _formula(self.model) else ROUTINE_COST * valuations
+
+
+def _formula(model: Model) -> Formula | None:
+    return model if isinstance(model, Formula) else model.formula
 
 
 def tasks_of(book: Book, groups: Positions, scenarios: int) -> Iterator[Task]:
     for leg in book.legs:
-        size = TRADES_A_TASK if isinstance(leg.model, Formula) else leg.model.trades_a_task
+        size = TRADES_A_TASK if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
         for first in range(0, len(leg.trades), size):
             part = leg.take(slice(first, first + size))
             own = book.slice_of[part.trades], book.quantity[part.trades], groups[part.trades]
             blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 4)
-            span = engine.BLOCK * (blocks if isinstance(leg.model, Formula) else 1)
+            span = engine.BLOCK * (blocks if _formula(leg.model) else 1)
             for start in range(0, scenarios, span):
                 yield Task(leg.model, part.trades, part.terms, *own, slice(start, min(start + span, scenarios)))
 
@@ -93,11 +97,12 @@ class Round:
     def run(self, task: Task) -> tuple[Positions, Array]:
         """The groups that the task's trades belong to, and their sums."""
         groups, rows = pd.factorize(task.groups)
-        if isinstance(task.model, Formula):
-            terms = np.column_stack([task.terms[name] for name in task.model.terms._fields])
+        if formula := _formula(task.model):
+            terms = np.column_stack([task.terms[name] for name in formula.terms._fields])
             sums = engine.empty_rows(len(rows), task.scenarios)
-            self.drive(engine.accumulator(task.model), task.scenarios, task.slices, terms, task.quantity, groups, sums)
+            self.drive(engine.accumulator(formula), task.scenarios, task.slices, terms, task.quantity, groups, sums)
             return rows, sums[:, : task.scenarios.stop - task.scenarios.start]
+        assert isinstance(task.model, Routine)
         batch = self.batch(task)
         values = task.model.value(batch)[0] * task.quantity[:, None]
         values = values if self.local else values * batch.fields[engine.FX_ROW]
@@ -135,10 +140,11 @@ class RoutineBatch:
     def fields(self) -> Array:
         """Those of a slice, then the rate to the reporting currency: each trades x scenarios."""
         count = len(self.slices)
-        rows = engine.empty_rows((engine.FX_ROW + 1) * count, self.scenarios)
+        rows = np.empty(((engine.FX_ROW + 1) * count, engine.empty_rows(0, self.scenarios).shape[1]))
         apart = np.full((count, 1), float(count * rows.shape[1]))
         self.round.drive(engine.copier(), self.scenarios, self.slices, apart, np.ones(count), np.arange(count), rows)
-        return rows.reshape(engine.FX_ROW + 1, count, -1)[:, :, : self.scenarios.stop - self.scenarios.start].copy()
+        used = rows[:, : self.scenarios.stop - self.scenarios.start]
+        return np.ascontiguousarray(used).reshape(engine.FX_ROW + 1, count, -1)
 
     @cached_property
     def market(self) -> Slice:

@@ -27,7 +27,7 @@ def first_touch(at: Watch, stages: Stages) -> Number:
         with each_node(maximum(low, -TAIL), where(later, minimum(high, TAIL), -TAIL), zones) as (z, weight):
             chance = NORMAL_PEAK * weight * decay(-0.5 * z * z)
             _add_images(total, (high - z) * ratio, (z - low) * ratio, drift, interest, chance)
-    return total.get() * exp_in_range(stages.opening_log_discount)
+    return total.get() * exp_in_range(interest + stages.closing_log_discount)
 
 
 def _add_images(total: Variable, up: Number, down: Number, drift: Number, interest: Number, weight: Number) -> None:

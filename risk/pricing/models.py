@@ -68,6 +68,9 @@ class Routine:
     Where paths have small kinks, `prepare` gives `kink_span`, the distance in log spot over which they average out, and
     steps are wider. `longest_step` caps the step in log spot. A routine that gives `for_greeks` has it set while
     differences are taken, and may then use a smoother method.
+
+    A routine that reads only the slice may name a `formula` with the same values, which `revalue` then runs instead.
+    That one need not run on jets.
     """
 
     name: str
@@ -76,6 +79,7 @@ class Routine:
     step: float = 0.005
     tolerance: float = 0.01
     trades_a_task: int = 8
+    formula: Formula | None = None
 
 
 Model = Formula | Routine

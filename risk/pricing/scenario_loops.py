@@ -58,6 +58,11 @@ class _Scenarios:
         numbers = (self.builder.load(self.builder.gep(row, [_WHOLE(place)])) for place in range(len(kind._fields)))
         return kind._make(map(self.same, numbers))
 
+    def load_all(self, row: Any) -> Lanes:
+        """From a row that has room for whole turns. Masks are slow on processors that lack them."""
+        place = self.builder.bitcast(self.builder.gep(row, [self.first]), self.floats.as_pointer())
+        return Traced(self.builder, self.builder.load(place, align=8))
+
     def load(self, row: Any) -> Lanes:
         place, zeros = self.builder.gep(row, [self.first]), self.floats(None)
         return self.used.call(f"masked.load.{self.suffix}", self.floats, place, _ALIGNMENT, self.used.value, zeros)
@@ -87,7 +92,7 @@ def adding_loop(
         edges = [_WHOLE(0), *(builder.and_(count, _WHOLE(-width)) for width in widths[:-1]), count]
         for (start, end), width in zip(pairwise(edges), widths, strict=True):
             with _each_turn(builder, start, end, width, fits=end is not count or width == LANES) as these:
-                *market, rate = map(these.load, rows)
+                *market, rate = map(these.load_all, rows)
                 found = value(Slice(*market), these.terms(terms, given))
                 these.store(out, these.load(out) + these.same(quantity) * rate * found)
 

@@ -29,8 +29,8 @@ class Contract(NamedTuple):
     sign: Number
     log_low: Number
     log_high: Number
-    start: Number  # this and the next are years from the scenario's day
-    end: Number
+    window_start: Number  # this and the next are years from the scenario's day
+    window_end: Number
     watch_share: Number  # the part of the window between two watches; 0 if continuous
     knocks_in: Number
     at_hit: Number
@@ -103,7 +103,11 @@ def watch_of(terms: Contract, market: Slice, stages: Stages) -> Watch:
     variance = market.deviation * market.deviation
     opening, closing = minimum(stages.opening_variance, variance), minimum(stages.closing_variance, variance)
     low, high = terms.log_low - market.log_spot, terms.log_high - market.log_spot
-    hit = ((terms.start <= 0.0) | (closing <= 0.0)) & (terms.end >= 0.0) & ((low >= -ROUNDING) | (high <= ROUNDING))
+    hit = (
+        ((terms.window_start <= 0.0) | (closing <= 0.0))
+        & (terms.window_end >= 0.0)
+        & ((low >= -ROUNDING) | (high <= ROUNDING))
+    )
     scale = 1.0 / sqrt(closing)
     before = maximum(minimum(opening / closing, 1.0), INSTANT)
     during, per_unit = maximum(1.0 - before, INSTANT), terms.sign * scale

@@ -1,9 +1,6 @@
 """Routines for double and window barriers, and the smile for those and for simulated barriers.
 
-Terms: `asset`, `cash`, `strike` and `sign` (a Payoff); `barrier_low` (0 if none) and `barrier_high` (inf if none);
-`knocks_in`; the amounts `at_hit`, `at_expiry_if_hit` and `at_expiry_if_missed`; `window_start` and `window_end`;
-`watch_share`, the part of the window between two watches (0 if continuous); `unit_price`, for payments in the asset;
-`smiles`, whether vanna-volga applies.
+Terms: those of a `Contract`, with times from the as-of date; and `unit_price`, for payments in the asset.
 """
 
 from dataclasses import dataclass, replace
@@ -13,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from risk.pricing.jets import Array
-from risk.pricing.models import Batch, Path, Routine
+from risk.pricing.models import Batch, Formula, Path, Routine
 from risk.pricing.monte_carlo.barrier import SIMULATED_BARRIER
 from risk.pricing.scenario_loops import Rows, table_filler
 from risk.pricing.slices import Slice
 from risk.pricing.watch import Contract, Stages
-from risk.pricing.watched_value import Simulated, either_value, flat_value
+from risk.pricing.watched_value import Simulated, either_value, flat_corridor, flat_value, smile_corridor
 
 STEP, TOLERANCE = 1e-3, 1e-3  # for the trade's own Greeks
 
@@ -36,11 +33,8 @@ def _value(batch: Batch, with_smile: bool, simulated: Array | None = None) -> tu
     if (between := (times > 0) & (times < batch.years)).any():
         path = batch.along(np.nonzero(between)[1], times[between])
         stages[between] = rows.of(path[1:], path.row)
-    with np.errstate(divide="ignore"):
-        log_low, log_high = np.log(terms["barrier_low"]), np.log(terms["barrier_high"])
-    more = {"log_low": log_low, "log_high": log_high, "start": times[0], "end": times[1]}
-    more["is_simulated"] = np.full(trades, simulated is not None)
-    contracts = np.column_stack([more[name] if name in more else terms[name] for name in Contract._fields])
+    rolled = {**terms, "window_start": times[0], "window_end": times[1]}
+    contracts = np.column_stack([rolled[name] for name in Contract._fields])
     sources = [rows.of(market, each), *stages, rows.of([zeros if simulated is None else simulated], each)]
     fill = table_filler(either_value if with_smile else flat_value, Contract, Slice, Stages, Simulated)
     fill(contracts, np.hstack(sources), values := np.empty(shape))
@@ -91,11 +85,14 @@ def _paid_in_asset(batch: Batch, routine: Routine) -> tuple[Array, Array]:
 
 
 @cache
-def closed_form_routine(*, hit_in_asset: bool, with_smile: bool) -> Routine:
-    """`with_smile` it serves flat trades too."""
+def closed_form_routine(*, hit_in_asset: bool, with_smile: bool, whole_life: bool = False) -> Routine:
+    """`with_smile` it serves flat trades too. `whole_life` serves no window, and is faster, for one more kernel."""
     value = partial(_value, with_smile=with_smile)
     routine = Routine("closed_form", value, step=STEP, tolerance=TOLERANCE, trades_a_task=64)
-    return _in_asset(routine) if hit_in_asset else routine
+    if hit_in_asset:
+        return _in_asset(routine)
+    formula = Formula("closed_form", smile_corridor if with_smile else flat_corridor, Contract)
+    return replace(routine, formula=formula) if whole_life else routine
 
 
 @cache

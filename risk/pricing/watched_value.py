@@ -1,5 +1,6 @@
 """The value of a double or window barrier in one scenario, at ATM vols and with the smile."""
 
+import math
 from typing import NamedTuple
 
 from risk.pricing.branches import Variable, provided
@@ -19,12 +20,15 @@ class Simulated(NamedTuple):
     value: Number  # the trade's, at ATM vols; read only where it `is_simulated`
 
 
-def _values(terms: Contract, market: Slice, stages: Stages, simulation: Simulated) -> tuple[Number, Number]:
+def _values(
+    terms: Contract, market: Slice, stages: Stages, simulation: Simulated, *, windows: bool = True
+) -> tuple[Number, Number]:
     at = watch_of(terms, market, stages)
     values, survivals = Variable(at.unit, NOTHING), Variable(at.unit, NOTHING)
     whole_life = (at.before <= INSTANT) & (at.after <= 0.0)
     partial = is_partial(at)
-    for add, suits in (add_corridor, whole_life), (add_partial, partial), (add_window, ~whole_life & ~partial):
+    methods = (add_corridor, whole_life), (add_partial, partial), (add_window, ~whole_life & ~partial)
+    for add, suits in methods if windows else methods[:1]:
         with provided(which := at.undecided & suits):
             add(at, which, values, survivals)
     out, alive, hit = values.get(), survivals.get(), where(at.hit, 1.0, 0.0)
@@ -62,3 +66,16 @@ def flat_value(terms: Contract, market: Slice, stages: Stages, simulation: Simul
 def either_value(terms: Contract, market: Slice, stages: Stages, simulation: Simulated) -> Number:
     flat, with_smile = _values(terms, market, stages, simulation)
     return where(terms.smiles > 0.0, with_smile, flat)
+
+
+def _whole_life(market: Slice, terms: Contract) -> tuple[Number, Number]:
+    stages = Stages(market.log_spot, 0.0, 0.0, market.log_forward, math.inf, market.log_discount)
+    return _values(terms, market, stages, Simulated(0.0), windows=False)
+
+
+def flat_corridor(market: Slice, terms: Contract) -> Number:
+    return _whole_life(market, terms)[0]
+
+
+def smile_corridor(market: Slice, terms: Contract) -> Number:
+    return _whole_life(market, terms)[1]

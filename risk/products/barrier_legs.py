@@ -17,7 +17,7 @@ from risk.products.european import mark_expiry_kink, price_vanillas
 from risk.products.simulation import simulation_terms
 
 MODELS = ("closed_form", "monte_carlo")
-MANY = 100  # double and window barriers
+MANY = 100  # double or window barriers of one kind get their own kernel; fewer share one that serves all
 
 
 class Payments(NamedTuple):
@@ -76,7 +76,8 @@ def _price_undecided(trades: Trades, barriers: Barriers, payoff: Payoff, payment
     table.refuse(inexact, "model", "a barrier watched at intervals has no closed form; write monte_carlo or nothing")
     simulated = which & (at_intervals | (trades.model == "monte_carlo"))
     is_up, level = barriers.side == UP, np.where(barriers.side == UP, barriers.high, barriers.low)
-    plain = which & ~simulated & (barriers.side != DOUBLE) & (barriers.start == 0) & (barriers.end == np.inf)
+    whole_life = (barriers.start == 0) & (barriers.end == np.inf)
+    plain = which & ~simulated & (barriers.side != DOUBLE) & whole_life
 
     single = SingleBarrier(*payoff, level, np.log(level), np.where(is_up, 1.0, -1.0), barriers.knocks_in, *payments)
     has_payoff = (payoff.asset != 0) | (payoff.cash != 0)
@@ -91,24 +92,28 @@ def _price_undecided(trades: Trades, barriers: Barriers, payoff: Payoff, payment
     unit_price = np.where(in_asset, np.where(barriers.side == DOUBLE, trades.spot, level), 1.0)
     terms = payoff._asdict() | payments._asdict()
     terms |= {"at_hit": payments.at_hit * unit_price, "unit_price": unit_price, "knocks_in": barriers.knocks_in}
-    terms |= {"barrier_low": barriers.low, "barrier_high": barriers.high}
+    terms |= _levels(barriers.low, barriers.high) | {"is_simulated": simulated}
     terms |= {"window_start": barriers.start, "window_end": barriers.end, "smiles": smile}
     terms["watch_share"] = at_intervals / np.maximum(barriers.watches - 1, 1)
     simulation |= {"watches": barriers.watches, "watch_times": barriers.watch_times}
     simulation["pay_low"] = np.where(payoff.sign > 0, payoff.strike, 0.0)
     simulation["pay_high"] = np.where(payoff.sign > 0, np.inf, payoff.strike)
-    cases = 4 * simulated + 2 * in_asset + smile
+    cases = 8 * (whole_life & ~simulated) + 4 * simulated + 2 * in_asset + smile
     for case in np.unique(cases[rest]):
         these, units, with_smile = rest & (cases == case), bool(case & 2), bool(case & 1)
         if case & 4:
             routine = simulated_routine(hit_in_asset=units, with_smile=with_smile)
-            trades.price_with(routine, these, simulated_barrier_terms(**terms, **simulation))
+        elif these.sum() >= MANY:
+            routine = closed_form_routine(hit_in_asset=units, with_smile=with_smile, whole_life=bool(case & 8))
         else:
-            # A few flat trades go with the smile's, which spares a kernel and half the calls.
-            with_smile |= bool(these.sum() < MANY)
-            trades.price_with(closed_form_routine(hit_in_asset=units, with_smile=with_smile), these, terms)
+            routine = closed_form_routine(hit_in_asset=units, with_smile=True)
+        trades.price_with(routine, these, simulated_barrier_terms(**terms, **simulation) if case & 4 else terms)
     if trades.dated is None:
         _add_other_side(trades, rest & (barriers.start > 0), simulated | pays | (barriers.side == DOUBLE), terms)
+
+
+def _levels(low: Array, high: Array) -> dict[str, Array]:
+    return {"barrier_low": low, "barrier_high": high, "log_low": np.log(low), "log_high": np.log(high)}
 
 
 def _add_other_side(trades: Trades, windows: Mask, unfit: Mask, terms: dict[str, Any]) -> None:
@@ -116,7 +121,7 @@ def _add_other_side(trades: Trades, windows: Mask, unfit: Mask, terms: dict[str,
     crossing = windows & (trades.table.text("variant") == "EndB1").to_numpy()
     trades.table.refuse(crossing & unfit, "variant", "EndB1 needs one barrier, no rebate and the closed form")
     low, high, knocks_in = terms["barrier_low"], terms["barrier_high"], terms["knocks_in"]
-    beyond = {"barrier_low": np.where(low > 0, 0.0, high), "barrier_high": np.where(low > 0, low, np.inf)}
+    beyond = _levels(np.where(low > 0, 0.0, high), np.where(low > 0, low, np.inf))
     routine = closed_form_routine(hit_in_asset=False, with_smile=True)
     trades.price_with(routine, crossing & ~knocks_in, terms | beyond)
     trades.price_with(opposite(routine), crossing & knocks_in, terms | beyond | {"knocks_in": False})
