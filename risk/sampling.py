@@ -11,7 +11,7 @@ from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.pricing.monte_carlo.engine import MOST_PATHS_TO_A_TARGET
 from risk.scenario_set import ScenarioSet
-from risk.valuation import profit_and_loss, standard_errors
+from risk.valuation import revalue, standard_errors
 
 REPEATS = 6
 
@@ -46,4 +46,6 @@ def pnl_errors(book: Book, market: Market, scenarios: ScenarioSet) -> Array:
         )
     rows, repeat = np.divmod(np.arange(REPEATS * len(part)), REPEATS)
     copied = replace(replace(part, legs=[]).take(rows), legs=legs)  # one book, so that one revaluation serves all seeds
-    return profit_and_loss(copied, market, scenarios, by=repeat).to_numpy().std(axis=1, ddof=1)
+    and_today = ScenarioSet(scenarios.factors, scenarios.kinds, np.pad(scenarios.shocks, ((0, 0), (0, 1))))
+    values = revalue(copied, market, and_today, by=repeat)
+    return (values[:, :-1] - values[:, -1:]).std(axis=0, ddof=1)

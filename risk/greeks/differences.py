@@ -34,9 +34,9 @@ RATE_STEP = 0.25  # of the step in spot
 ROUGH_STEPS = 8  # times the usual ones
 ROUGH_VOL_SHARE = 0.3  # of that in vol, where a central difference errs sooner
 # For each of the Derivatives, in order:
-ROUGH_ERRORS = (0.2, 7, 0.3, 14, 3, 0.03, 0.3, 0.1, 0.1, 0.2)  # standard errors per span, vol and watch
-ROUGH_TRUNCATIONS = (0.01, 0.016, 0, 0.016, 0.006, 0, 0, 0, 0, 0)  # changes in value over a span, likewise
-ROUGH_TOLERANCES = (0, 0.05, 0, 0.05, 0.02, 0, 0.02, 0, 0, 0)  # shares of the derivative itself
+ROUGH_ERRORS = (0.2, 2, 0.3, 7, 3, 0.03, 0.3, 0.1, 0.1, 0.2)  # standard errors per span, vol and watch
+ROUGH_TRUNCATIONS = (0.01, 0.008, 0, 0.016, 0.006, 0, 0, 0, 0, 0)  # changes in value over a span, likewise
+ROUGH_TOLERANCES = (0, 0.02, 0, 0.02, 0.02, 0, 0.02, 0, 0, 0)  # shares of the derivative itself
 
 
 def by_routine(book: Book, attribute: str, for_formulas: float) -> Array:

@@ -10,8 +10,9 @@ from risk.pricing.black import bachelier, black
 from risk.pricing.compiling import kernel
 from risk.pricing.exercise_boundary import LOWER, NODES, TO_SERIES, UPPER, boundary, time_quadrature
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_most, exp, normal
+from risk.pricing.lane_maths import normal
 from risk.pricing.lanes import WIDTH, Lanes, Table, every, in_lanes, load, sqrt, store, traced
+from risk.pricing.maths import exp_in_range, minimum
 from risk.pricing.models import Batch, Routine
 from risk.pricing.pointers import aligned_zeros
 from risk.pricing.slices import SMALLEST_DEVIATION, smile_deviation
@@ -108,13 +109,13 @@ def _premium(puts: Array, sides: tuple[float, ...]) -> tuple[Array, Array]:
 def _gain(cases: Table, series: Table, chunk: int, side: float, share: float) -> Lanes:
     """The rate at which exercise gains, at this share of the reach. The boundary is summed by Clenshaw's rule."""
     log_spot, rate, payout, deviation, start, span, reach = (cases[row, chunk] for row in range(7))
-    time, root = 1.0 - reach + reach * share, sqrt(at_most(reach * (1.0 - share) / span, 1.0))
+    time, root = 1.0 - reach + reach * share, sqrt(minimum(reach * (1.0 - share) / span, 1.0))
     x, nearer, further = 2.0 * root - 1.0, series[NODES - 1], 0.0
     for order in range(NODES - 2, 0, -1):
         nearer, further = series[order] + 2.0 * x * nearer - further, nearer
-    move, spread = root * exp(series[0] + x * nearer - further), deviation * sqrt(time)
+    move, spread = root * exp_in_range(series[0] + x * nearer - further), deviation * sqrt(time)
     d1 = (log_spot - start + side * move + (rate - payout) * time) / spread + 0.5 * spread
-    on_strike, on_asset = rate * exp(-rate * time), payout * exp(log_spot - payout * time)
+    on_strike, on_asset = rate * exp_in_range(-rate * time), payout * exp_in_range(log_spot - payout * time)
     return side * reach * (on_strike * normal(spread - d1)[0] - on_asset * normal(-d1)[0])
 
 

@@ -9,8 +9,9 @@ from numpy.polynomial import chebyshev, legendre
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_least, at_most, clip, exp, log, normal
+from risk.pricing.lane_maths import clip, normal
 from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, sqrt, store, total, traced, where
+from risk.pricing.maths import exp_in_range, log, maximum, minimum
 from risk.pricing.pointers import aligned_zeros
 
 UPPER, LOWER = 1.0, -1.0  # exercise lies below the upper boundary, and above the lower one if there is one
@@ -68,13 +69,15 @@ def _first_guess(cases: Table, chunk: int, side: float, root: float) -> Lanes:
     rate, payout, deviation, start, flow = _columns(cases, chunk)
     gain = abs(flow - payout) * root / deviation + abs(flow) * root * root
     steep = sqrt(log(2.0 + 1.0 / (16.0 * gain * gain))) - 0.6
-    deviations = 0.6 + where(side > 0.0, steep * exp(clip(start / (deviation * root * steep), -700.0, 0.0)), 0.0)
+    deviations = 0.6 + where(
+        side > 0.0, steep * exp_in_range(clip(start / (deviation * root * steep), -700.0, 0.0)), 0.0
+    )
     return log(deviation * deviations / (1.0 + abs(rate - payout) * root / deviation))
 
 
 @traced
 def _move(logs: Table, chunk: int, node: int, root: float) -> Lanes:
-    return root * exp(logs[chunk, node])
+    return root * exp_in_range(logs[chunk, node])
 
 
 @traced
@@ -86,13 +89,13 @@ def _at_point(
     time, weight, inverse_root, root_left = (points[node, point, column] for column in range(SHARES))
     parts = [logs[chunk, other] * points[node, point, SHARES + other] for other in range(NODES)]
     move, per_deviation = (
-        root_left * exp(sum(parts[2::2], parts[0]) + sum(parts[3::2], parts[1])),
+        root_left * exp_in_range(sum(parts[2::2], parts[0]) + sum(parts[3::2], parts[1])),
         inverse_root / deviation,
     )
     d = (move - own + side * (rate - payout + 0.5 * deviation * deviation) * time) * per_deviation
-    weight, (chance, density) = weight * exp(-payout * time), normal(d)
+    weight, (chance, density) = weight * exp_in_range(-payout * time), normal(d)
     density, signed = weight * density * per_deviation, side * move
-    net = flow - payout + flow * where(abs(signed) < 1e-8, signed, exp(at_most(signed, 700.0)) - 1.0)
+    net = flow - payout + flow * where(abs(signed) < 1e-8, signed, exp_in_range(minimum(signed, 700.0)) - 1.0)
     slopes[point, 0], slopes[point, 1] = abs(payout) * density, -net * d * per_deviation * density
     slopes[point, 2], slopes[point, 3] = side * (net + payout) * density, move
     return abs(payout) * weight * chance, net * density
@@ -106,7 +109,7 @@ def _miss(
     rate, payout, deviation, start, _ = _columns(cases, chunk)
     time, per_deviation = root * root, 1.0 / (deviation * root)
     chance, density = normal((start - own + (rate - payout + 0.5 * deviation * deviation) * time) * per_deviation)
-    at_expiry, is_plus = where(side > 0.0, exp(-payout * time), 0.0), side * payout > 0.0
+    at_expiry, is_plus = where(side > 0.0, exp_in_range(-payout * time), 0.0), side * payout > 0.0
     plus, minus = at_expiry * chance + where(is_plus, held, 0.0), flows + where(is_plus, 0.0, held)
     for other in range(NODES):
         system[node, other] = 0.0
@@ -134,7 +137,7 @@ def _spread_slope(
 def _rotate(system: Table, pivot: int, row: int) -> None:
     """Clears this row's entry under the pivot. A rotation needs no search for a pivot, which lanes could not share."""
     top, bottom = system[pivot, pivot], system[row, pivot]
-    inverse = 1.0 / sqrt(at_least(top * top + bottom * bottom, 1e-300))
+    inverse = 1.0 / sqrt(maximum(top * top + bottom * bottom, 1e-300))
     cosine, sine = top * inverse, bottom * inverse
     for column in range(NODES + 1):
         top, bottom = system[pivot, column], system[row, column]

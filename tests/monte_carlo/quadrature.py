@@ -6,15 +6,16 @@ from scipy.stats import norm
 
 
 def knock_out(payoff, log_spots, low, high, means, variances, *, bridged=False, rebates=None, nodes=400):
-    """Undiscounted values at `log_spots`, watched after each step; with `bridged`, also within it (one barrier).
+    """Undiscounted values at `log_spots`, watched after each step; with `bridged`, also within it.
 
+    Two barriers must then be several steps' deviations apart.
     `rebates` holds what a hit during each step is worth at expiry.
     """
     reach = 7 * np.sqrt(np.sum(variances)) + np.abs(means).sum()
     floor, cap = max(low, np.min(log_spots) - reach), min(high, np.max(log_spots) + reach)
     points, weights = np.polynomial.legendre.leggauss(nodes)
     grid, weights = floor + (cap - floor) * (points + 1) / 2, weights * (cap - floor) / 2
-    barrier, values = low if np.isfinite(low) else high, None
+    values = None
     for step in reversed(range(len(means))):
         starts = grid if step else np.atleast_1d(log_spots)
         centres, deviation = starts[:, None] + means[step], np.sqrt(variances[step])
@@ -24,7 +25,7 @@ def knock_out(payoff, log_spots, low, high, means, variances, *, bridged=False, 
             ends, sizes = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
             values = payoff(np.exp(ends))
         moves = sizes * np.exp(-0.5 * ((ends - centres) / deviation) ** 2) / (deviation * np.sqrt(2 * np.pi))
-        if bridged:
+        for barrier in filter(np.isfinite, (low, high) if bridged else ()):
             moves *= -np.expm1(-2 * (starts[:, None] - barrier) * (ends - barrier) / variances[step])
         values = moves @ values
         if rebates is not None:

@@ -55,6 +55,28 @@ def test_steep_term_structures_against_a_grid(watches, at_hit):
     assert abs(value - truth) < 4 * error < 0.015
 
 
+@pytest.mark.parametrize("low", [0.0, 98.5])
+@pytest.mark.parametrize("vol", [0.01, 0.025, 0.06])
+def test_a_bend_may_reweight_the_paths_or_move_them(vol, low):
+    """The lower the vol, the sharper the same carry bends the mean."""
+    terms = simulated_barrier_terms(asset=1, cash=-95, pay_low=95, barrier_low=low, barrier_high=103, paths=2**15)
+    batch = plain_batch(terms, 1.0, 100, 0.05, 0.02, vol, rate_slope=-0.015)
+    times = np.linspace(0, 1, 41)
+    _, log_forward, variance, log_discount = map(np.ravel, batch.along(np.zeros(len(times), int), times))
+    steps = np.diff(log_forward - variance / 2), np.diff(variance)
+    corridor = np.log(low) if low else -np.inf, np.log(103)
+    truth = knock_out(lambda spot: np.maximum(spot - 95, 0), np.log(100), *corridor, *steps, bridged=True, nodes=250)
+    value, error = batch.price(SIMULATED_BARRIER)
+    assert abs(value - np.exp(log_discount[-1]) * truth) < 4 * error + 1e-3 and error < 5e-3
+
+
+def test_gamma_on_sloping_curves_moves_little_with_the_seed():
+    history, put = history_of(SLOPED), {"call_put": "put", "strike": 1.19, "expiry": "2026-04-15", "model": "mc"}
+    rows = trades(*({"seed": seed} for seed in range(8)), product="barrier", barrier_type="up_out", barrier=1.23, **put)
+    gamma = trade_risk(risk.load_book(rows, history), history.today).greeks["gamma"]
+    assert gamma.std() < 0.03 * abs(gamma.mean())
+
+
 def test_greeks_beside_a_continuous_barrier_are_the_closed_form_s():
     row = CALL | {"spot": 1.199, "strike": 1.1, "barrier": 1.2, "barrier_type": "up_out", "r_for": 0.01}
     rows = pd.DataFrame([row | {"t_years": 7 / 365}, row | {"t_end": 0.5}, row | {"rebate": 0.05}])

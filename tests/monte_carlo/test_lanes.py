@@ -9,8 +9,8 @@ from risk.pricing.lanes import Lanes, Table, from_lanes, in_lanes, load, total, 
 
 @traced
 def _all_functions(found: Table, given: Table, chunk: int) -> None:
-    x, size, chance = (given[chunk, row] for row in range(3))
-    results = lane_maths.exp(19.0 * x), lane_maths.log(size), *lane_maths.normal(x), lane_maths.quick_cdf(x)
+    x, chance = given[chunk, 0], given[chunk, 1]
+    results = *lane_maths.normal(x), lane_maths.quick_cdf(x)
     for row, lanes in enumerate([*results, lane_maths.quantile(chance, 1.0 - chance), lane_maths.clip(x, -1.0, 2.0)]):
         found[chunk, row] = lanes
 
@@ -23,16 +23,14 @@ def _on_chunks(found, given):
 
 def on_lanes(*rows):
     given = in_lanes(np.array(rows))
-    found = np.empty((len(given), 7, given.shape[2]))
+    found = np.empty((len(given), 5, given.shape[2]))
     _on_chunks(found, given)
     return from_lanes(found, len(rows[0]))
 
 
 def test_the_functions_are_as_accurate_as_they_say():
-    x, size, chance = np.linspace(-36, 36, 2001), np.geomspace(1e-300, 1e300, 2001), np.geomspace(1e-17, 0.499, 2001)
-    exp, log, cdf, density, quick, quantile, clipped = on_lanes(x, size, chance)
-    np.testing.assert_allclose(exp, np.exp(19 * x), rtol=2e-13)
-    np.testing.assert_allclose(log, np.log(size), rtol=1e-14, atol=1e-15)
+    x, chance = np.linspace(-36, 36, 2001), np.geomspace(1e-17, 0.499, 2001)
+    cdf, density, quick, quantile, clipped = on_lanes(x, chance)
     np.testing.assert_allclose([cdf, density], [special.ndtr(x), np.exp(-x * x / 2) / (2 * np.pi) ** 0.5], rtol=5e-13)
     np.testing.assert_allclose(quick, special.ndtr(x), rtol=0, atol=2e-10)
     np.testing.assert_allclose(quantile, special.ndtri(chance), rtol=1e-9)
@@ -40,7 +38,7 @@ def test_the_functions_are_as_accurate_as_they_say():
 
 
 def test_a_nan_comes_through():
-    assert np.isnan(on_lanes(*[[np.nan]] * 3)).all()
+    assert np.isnan(on_lanes(*[[np.nan]] * 2)).all()
 
 
 def test_lanes_take_arithmetic_in_a_kernel_but_no_branch():

@@ -14,7 +14,7 @@ import numpy as np
 from risk.pricing.averages import Fixings
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_least, clip, exp, log, normal
+from risk.pricing.lane_maths import clip, normal
 from risk.pricing.lanes import (
     WIDTH,
     Lanes,
@@ -28,6 +28,7 @@ from risk.pricing.lanes import (
     traced,
     where,
 )
+from risk.pricing.maths import exp_in_range, log, maximum
 from risk.pricing.models import Batch
 from risk.pricing.monte_carlo.draws import SCRAMBLES, Design, Draws
 from risk.pricing.monte_carlo.engine import Estimate, Sampler, Simulation, Terms, add_to, mean_of, ratio, simulated
@@ -128,14 +129,14 @@ def _given_z(
     steps: Table, amounts: Table, chunk: int, at: int, z: Lanes, mean: Lanes, moment: Lanes
 ) -> tuple[Lanes, Lanes]:
     lift = steps[chunk, at, LIFT]
-    steps[chunk, at, PART] = part = amounts[chunk, at] * exp(lift * (z - 0.5 * lift))
+    steps[chunk, at, PART] = part = amounts[chunk, at] * exp_in_range(lift * (z - 0.5 * lift))
     return mean + part, moment + part * lift
 
 
 @traced
 def _newton_step(z: Lanes, mean: Lanes, moment: Lanes, strike: float) -> Lanes:
     """On the log of the mean, which is convex and nearly straight."""
-    return clip(z - (log(mean) - log(at_least(strike, 1e-3 * NOTHING))) * (mean / moment), -FARTHEST_Z, FARTHEST_Z)
+    return clip(z - (log(mean) - log(maximum(strike, 1e-3 * NOTHING))) * (mean / moment), -FARTHEST_Z, FARTHEST_Z)
 
 
 @traced
@@ -144,8 +145,8 @@ def _exercised(
 ) -> Lanes:
     """The fixing's part of the bound. Also readies it for the control and for paths."""
     lift, share = steps[chunk, at, LIFT], steps[chunk, at, PART] / mean
-    steps[chunk, at, POWER], steps[chunk, at, GROWTH] = share, exp(variance[chunk, at])
-    steps[chunk, at, PART] = share * exp(0.5 * (lift * lift - variance[chunk, at]))
+    steps[chunk, at, POWER], steps[chunk, at, GROWTH] = share, exp_in_range(variance[chunk, at])
+    steps[chunk, at, PART] = share * exp_in_range(0.5 * (lift * lift - variance[chunk, at]))
     return amounts[chunk, at] * normal(sign * (lift - z))[0]
 
 
@@ -165,7 +166,7 @@ def _if_it_counts(term: Lanes) -> Lanes:
 def _finish(found: Table, contracts: Table, chunk: int, trade: int, *sums: Lanes) -> None:
     z, mean, moment, exercised, spread = sums
     sign, (chance, density) = contracts[trade, SIGN], normal(-contracts[trade, SIGN] * z)
-    scale, curvature = mean * density, 0.5 * contracts[trade, CONTROLLED] / at_least(moment / mean, 1e-6)
+    scale, curvature = mean * density, 0.5 * contracts[trade, CONTROLLED] / maximum(moment / mean, 1e-6)
     known = sign * (exercised - contracts[trade, STRIKE] * chance) + scale * curvature * spread
     for column, lanes in ((Z, z), (SCALE, scale), (CURVATURE, curvature), (KNOWN, known)):
         found[chunk, trade, column] = lanes
@@ -209,7 +210,7 @@ def _fix(
     """The bridge one step on, and the prices so far times the first powers of their lifts."""
     deviation, lift, part = (steps[chunk, at, column, lane] for column in (DEVIATION, LIFT, PART))
     bridge = sums[0] + deviation * draw
-    price = part * exp(bridge)
+    price = part * exp_in_range(bridge)
     once = price * lift
     twice = once * lift
     return bridge, sums[1] + price, sums[2] + once, sums[3] + twice, sums[4] + twice * lift
@@ -228,13 +229,13 @@ def _gap(found: Table, chunk: int, trade: int, lane: int, m0: Lanes, m1: Lanes, 
     k3 = (m3 * inverse - k1 * k1 * k1) * (1 / 6) - k1 * k2
     reach = clip(-k0 / k1, -5.0, 5.0)
     for _ in range(2):
-        slope = at_least(k1 + reach * (2.0 * k2 + 3.0 * reach * k3), 0.25 * k1)
+        slope = maximum(k1 + reach * (2.0 * k2 + 3.0 * reach * k3), 0.25 * k1)
         reach = clip(reach - (k0 + reach * (k1 + reach * (k2 + reach * k3))) / slope, -5.0, 5.0)
     gap = -curvature * (m0 - 1.0) * (m0 - 1.0)
     for share, weight in zip(GAUSS_SHARES, GAUSS_WEIGHTS, strict=True):
         move = reach * share
-        excess = exp(k0 + move * (k1 + move * (k2 + move * k3))) - 1.0
-        gap = gap - weight * reach * excess * exp(-move * (z + 0.5 * move))
+        excess = exp_in_range(k0 + move * (k1 + move * (k2 + move * k3))) - 1.0
+        gap = gap - weight * reach * excess * exp_in_range(-move * (z + 0.5 * move))
     return scale * gap
 
 

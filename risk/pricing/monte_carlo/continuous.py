@@ -2,8 +2,10 @@
 
 The points where the window opens and closes are drawn on the condition that they lie in the range that counts
 (Glasserman and Staum 2001), so the weight has no kink at a barrier or a strike. One bridge between them is exact where
-carry is in proportion to variance. Where it is not, the path is filled in twice from the same draws, around the true
-mean and around a straight one, and the difference is added.
+carry is in proportion to variance. Where it is not, the bridge is filled in, and what the mean's bend changes is added.
+
+A slight bend only reweights the straight path (Girsanov), which keeps the value smooth. A sharp one would make the
+weights wild, so it moves the path instead.
 """
 
 import math
@@ -11,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from risk.pricing.compiling import inlined, kernel
+from risk.pricing.branches import Variable, each_row
+from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_least, clip, exp, quantile, quick_cdf
+from risk.pricing.lane_maths import clip, quantile, quick_cdf
 from risk.pricing.lanes import Lanes, Table, every, load, sqrt, traced, where
+from risk.pricing.maths import exp_in_range, maximum
 from risk.pricing.monte_carlo.draws import Design, Draws
 from risk.pricing.monte_carlo.engine import Sampler, add_to
 from risk.pricing.monte_carlo.payoff import (
@@ -34,13 +38,15 @@ from risk.pricing.monte_carlo.payoff import (
     Curves,
     Ending,
 )
-from risk.pricing.timelines import Rows
+from risk.pricing.timelines import increments
 
 IMAGE_REACH = 4.3  # deviations; a mirror image from further away weighs under 1e-16
 NARROWEST = 0.25  # deviations; under 1e-30 of the paths stay in a corridor this narrow
-# A passage's columns: the barriers, the range in which it ends, its three stages, and what scales its result.
-FLOOR, CAP, END_FLOOR, END_CAP, OPENING, OPENING_SIZE, DRIFT, SIZE, TAIL, TAIL_SIZE, AMOUNT = range(11)
-PULL, NOISE, BEND, SCALE = range(4)  # of each step of the bridge
+SLIGHT, SHARP = 0.1, 0.5  # bends, by the variance of the log weight that would stand for them
+# A passage's columns: the barriers, the range in which it ends, its three stages, what scales its result, and the
+# variance of its log weight.
+FLOOR, CAP, END_FLOOR, END_CAP, OPENING, OPENING_SIZE, DRIFT, SIZE, TAIL, TAIL_SIZE, AMOUNT, TILTING = range(12)
+PULL, NOISE, BEND, SCALE, TILT = range(5)  # of each step of the bridge
 CHANCE, PAYOFF, PAYOFF_LATER, BEND_ALONE, AT_A_MOMENT = range(5)  # what a passage gives
 
 
@@ -60,18 +66,22 @@ def sampler(claim: Claim, curves: Curves, design: Design, closes_early: bool) ->
     def add_passage(quantity: int, gives: int, limits: list[Array], stop: int = steps, amount: Any = 1.0) -> None:
         """From the opening to the end of step `stop`."""
         rising = spread[: stop + 1] + TINY_VARIANCE * np.arange(stop + 1)[:, None]
-        size, by_step, images, changes = np.sqrt(rising[-1]), [drift[:0]], None, None
+        size, by_step, tilting, changes = np.sqrt(rising[-1]), [drift[:0]], 0.0 * rising[0], None
         if gives == AT_A_MOMENT:
             changes = np.diff([drift, spread, log_discount[:-1]], axis=1).T.copy()
         elif stop > 1 and quantity != UNWATCHED:
             lengths = rising[1:] - rising[:-1] + TINY_VARIANCE
             pull = np.minimum(lengths / (rising[-1] - rising[:-1] + TINY_VARIANCE), 1.0)
             bends = drift[1 : stop + 1] - rising[1:] / rising[-1] * drift[stop]
-            by_step = [pull, np.sqrt(lengths * (1.0 - pull)), bends, -2.0 / lengths]
-        if math.isfinite(limits[1][0] - limits[0][0]):
-            images = (IMAGE_REACH * np.fmin(size / (limits[1] - limits[0]), 1.0 / NARROWEST)).astype(np.intp) + 1
-        table = np.array([*limits, *opening, drift[stop], size, *tail, np.full(len(size), amount)]).T.copy()
-        passages.append((table, np.array(by_step).T.copy(), images, changes, quantity, gives))
+            tilts = increments(bends) / lengths
+            tilting = (tilts * tilts * lengths).cumsum(axis=0)[-1]
+            sharpness = np.minimum(np.maximum(tilting - SLIGHT, 0.0) / (SHARP - SLIGHT), 1.0)
+            moved = sharpness * sharpness * (3.0 - 2.0 * sharpness)
+            by_step = [pull, np.sqrt(lengths * (1.0 - pull)), moved * bends, -2.0 / lengths, (1.0 - moved) * tilts]
+            tilting *= (1.0 - moved) ** 2
+        has_two = math.isfinite(limits[1][0] - limits[0][0]) or None
+        table = np.array([*limits, *opening, drift[stop], size, *tail, np.full(len(size), amount), tilting]).T.copy()
+        passages.append((table, np.array(by_step).T.copy(), has_two, changes, quantity, gives))
 
     opening = mean[0], np.sqrt(variance[0] + TINY_VARIANCE)
     tail = mean[-1] - mean[-2], np.sqrt(variance[-1] - variance[-2] + TINY_VARIANCE)
@@ -130,7 +140,7 @@ def _up_to_moment(
 @traced
 def _at_moment(uniform: Lanes, variance: Lanes, log_discount: Lanes, rate: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     variance = variance + TINY_VARIANCE
-    return sqrt(variance), -2.0 / variance, 3.0 * uniform * uniform * rate * exp(log_discount)
+    return sqrt(variance), -2.0 / variance, 3.0 * uniform * uniform * rate * exp_in_range(log_discount)
 
 
 @traced
@@ -141,12 +151,12 @@ def _fill_in(
 
 
 def _image(gaps: Lanes, scale: Lanes) -> Lanes:
-    return exp(at_least(gaps * scale, -700.0))
+    return exp_in_range(maximum(gaps * scale, -700.0))
 
 
 @traced
 def _gap(position: Lanes, barrier: float, side: float) -> Lanes:
-    return at_least(side * (barrier - position), 0.0)
+    return maximum(side * (barrier - position), 0.0)
 
 
 @traced
@@ -155,23 +165,28 @@ def _clear_of_one(gap: Lanes, next_gap: Lanes, scale: Lanes) -> Lanes:
 
 
 @traced
-def _images(here: Lanes, there: Lanes, low: float, high: float, scale: Lanes, order: int) -> Lanes:
-    """What the images of this order add to the chance of staying between two barriers."""
-    width = high - low
-    here, there, shift = clip(here, low, high), clip(there, low, high), width * order + width
-    mirrored = (_image((at - here) * (at - there), scale) for at in (high + width * order, low - width * order))
-    moved = (_image(by * (by - there + here), scale) for by in (shift, -shift))
-    return sum(moved) - sum(mirrored)
+def _clear_of_two(here: Lanes, there: Lanes, low: float, high: float, scale: Lanes) -> Lanes:
+    """By the method of images."""
+    here, there, width = clip(here, low, high), clip(there, low, high), high - low
+    chance, span = Variable(here, 1.0), -0.5 * width * width * scale  # in variances
+    with each_row(here, range(int(IMAGE_REACH / NARROWEST) + 1)) as (order, go_on_if):
+        go_on_if(order * order * span < IMAGE_REACH**2)
+        shift = width * order
+        mirrored = (_image((at - here) * (at - there), scale) for at in (high + shift, low - shift))
+        moved = (_image(by * (by - there + here), scale) for by in (shift + width, -shift - width))
+        chance.set(chance.get() + sum(moved) - sum(mirrored))
+    return where(span < NARROWEST**2, 0.0, clip(chance.get(), 0.0, 1.0))
 
 
 @traced
-def _bounded(chance: Lanes, width: float, scale: Lanes) -> Lanes:
-    return where(width * width * scale > -2.0 * NARROWEST**2, 0.0, clip(chance, 0.0, 1.0))
+def _for_bend(table: Table, case: int, log_weight: Lanes, clear: Lanes, straight: Lanes, bent: Lanes) -> Lanes:
+    """What the bend adds to the chance of staying clear. The weight's mean is one, so `clear` is a control for it."""
+    return bent - straight + (bent - clear) * (exp_in_range(log_weight - 0.5 * table[case, TILTING]) - 1.0)
 
 
 @traced
 def _payoff(claims: Table, case: int, end: Lanes) -> Lanes:
-    return claims[case, ASSET] * exp(clip(end, -700.0, 700.0)) + claims[case, CASH]
+    return claims[case, ASSET] * exp_in_range(clip(end, -700.0, 700.0)) + claims[case, CASH]
 
 
 @traced
@@ -180,23 +195,18 @@ def _payoff_later(claims: Table, table: Table, case: int, end: Lanes) -> Lanes:
     return ending.beyond(ending.strike)
 
 
-@inlined
-def _clear_of_two(here: Lanes, there: Lanes, low: float, high: float, scale: Lanes, images: int) -> Lanes:
-    chance = every(1.0)
-    for order in range(images):
-        chance += _images(here, there, low, high, scale, order)
-    return _bounded(chance, high - low, scale)
-
-
 @kernel
 def _add_passages(
     sums: Array, normals: Array, uniforms: Array, weights: Array, claims: Array, opens_later: bool, lift_share: float,
-    table: Array, steps: Array, images: Rows | None, changes: Array | None, quantity: int, gives: int,
+    table: Array, steps: Array, has_two: bool | None, changes: Array | None, quantity: int, gives: int,
 ) -> None:  # fmt: skip
-    """`images` are for two barriers, and `changes` by step for a random moment. What is None is not compiled."""
+    """`has_two` barriers is True or None; `changes` by step are for a random moment. What is None is not compiled."""
     for case in range(len(table)):
         low, high = table[case, FLOOR], table[case, CAP]
         barrier, side = (high, 1.0) if high < np.inf else (low, -1.0)
+        is_moved = False
+        for step in range(steps.shape[1]):
+            is_moved |= steps[case, step, BEND] != 0.0
         for point in range(len(normals)):
             start, drift, size, scale, value = _stages(table, case)
             if opens_later:
@@ -220,26 +230,29 @@ def _add_passages(
                 value *= _payoff_later(claims, table, case, end)
 
             clear = bent = straight = every(1.0)
-            bridge, lift = start, load(normals, point, normals.shape[1] - 1) * lift_share
-            if images is not None:
-                clear, on_bend = _clear_of_two(start, end, low, high, scale, images[case]), start
+            bridge, log_weight, lift = start, every(0.0), load(normals, point, normals.shape[1] - 1) * lift_share
+            if has_two is not None:
+                clear, on_bend = _clear_of_two(start, end, low, high, scale), start
                 for step in range(steps.shape[1]):
                     ahead = _fill_in(normals, steps, point, case, step, bridge, end, lift)
-                    scale, bent_ahead = every(steps[case, step, SCALE]), ahead + steps[case, step, BEND]
-                    straight *= _clear_of_two(bridge, ahead, low, high, scale, images[case])
-                    bent *= _clear_of_two(on_bend, bent_ahead, low, high, scale, images[case])
-                    bridge, on_bend = ahead, bent_ahead
+                    straight *= _clear_of_two(bridge, ahead, low, high, steps[case, step, SCALE])
+                    log_weight, bridge = log_weight + steps[case, step, TILT] * (ahead - bridge), ahead
+                    if is_moved:
+                        behind, on_bend = on_bend, ahead + steps[case, step, BEND]
+                        bent *= _clear_of_two(behind, on_bend, low, high, steps[case, step, SCALE])
             elif abs(barrier) < np.inf:
                 gap = bent_gap = _gap(start, barrier, side)
                 clear = _clear_of_one(gap, _gap(end, barrier, side), scale)
                 for step in range(steps.shape[1]):
-                    bridge = _fill_in(normals, steps, point, case, step, bridge, end, lift)
-                    ahead = _gap(bridge, barrier, side)
-                    bent_ahead = _gap(bridge + steps[case, step, BEND], barrier, side)
-                    straight *= _clear_of_one(gap, ahead, steps[case, step, SCALE])
-                    bent *= _clear_of_one(bent_gap, bent_ahead, steps[case, step, SCALE])
-                    gap, bent_gap = ahead, bent_ahead
-            value *= chance * (bent - straight if gives == BEND_ALONE else clear + (bent - straight))
+                    ahead = _fill_in(normals, steps, point, case, step, bridge, end, lift)
+                    behind, gap = gap, _gap(ahead, barrier, side)
+                    straight *= _clear_of_one(behind, gap, steps[case, step, SCALE])
+                    log_weight, bridge = log_weight + steps[case, step, TILT] * (ahead - bridge), ahead
+                    if is_moved:
+                        behind, bent_gap = bent_gap, _gap(ahead + steps[case, step, BEND], barrier, side)
+                        bent *= _clear_of_one(behind, bent_gap, steps[case, step, SCALE])
+            for_bend = _for_bend(table, case, log_weight, clear, straight, bent if is_moved else straight)
+            value *= chance * (for_bend if gives == BEND_ALONE else clear + for_bend)
             add_to(sums, quantity, case, load(weights, point) * value)
             if gives == CHANCE:
                 add_to(sums, WEIGHT, case, load(weights, point))

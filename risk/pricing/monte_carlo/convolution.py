@@ -14,8 +14,9 @@ import numpy as np
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_least, exp, normal
+from risk.pricing.lane_maths import normal
 from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, store, total, traced
+from risk.pricing.maths import exp_in_range, maximum
 from risk.pricing.monte_carlo.payoff import HIGH, LOW, SURVIVAL, SURVIVING, TIMING, Claim, Curves, Ending
 from risk.pricing.timelines import Rows, increments
 from risk.pricing.vector import NORMAL_PEAK
@@ -96,7 +97,7 @@ def _rise() -> Array:
 @traced
 def _bell(ramp: Table, offset: float, inverse: float) -> Lanes:
     z = (ramp.run(0) + offset) * inverse
-    return NORMAL_PEAK * inverse * exp(at_least(-0.5 * z * z, -300.0))
+    return NORMAL_PEAK * inverse * exp_in_range(maximum(-0.5 * z * z, -300.0))
 
 
 @traced

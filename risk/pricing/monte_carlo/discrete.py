@@ -8,8 +8,9 @@ import numpy as np
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_least, at_most, quick_cdf
+from risk.pricing.lane_maths import quick_cdf
 from risk.pricing.lanes import Lanes, Table, every, load, traced, where
+from risk.pricing.maths import maximum, minimum
 from risk.pricing.monte_carlo.draws import Design, Draws
 from risk.pricing.monte_carlo.engine import Sampler, add_to
 from risk.pricing.monte_carlo.payoff import (
@@ -68,12 +69,12 @@ def _walk(normals: Table, steps: Table, point: int, case: int, step: int, *state
     bridge, lowest, highest = state
     bridge = bridge + steps[case, step, DEVIATION] * normals[point, step]
     low, high = (steps[case, step, side] - bridge * steps[case, step, INVERSE_LIFT] for side in (TO_LOW, TO_HIGH))
-    return bridge, at_least(low, lowest), at_most(high, highest)
+    return bridge, maximum(low, lowest), minimum(high, highest)
 
 
 @traced
 def _chance(lowest: Lanes, highest: Lanes) -> Lanes:
-    return quick_cdf(at_least(highest, lowest)) - quick_cdf(lowest)
+    return quick_cdf(maximum(highest, lowest)) - quick_cdf(lowest)
 
 
 @traced

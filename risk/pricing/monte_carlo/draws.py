@@ -15,10 +15,12 @@ from scipy.special import ndtr
 
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import ONE_BITS, exp, quantile
+from risk.pricing.lane_maths import quantile
 from risk.pricing.lanes import WIDTH, Lanes, Table, every, floats_from, load, reversed_bits, store, traced
+from risk.pricing.maths import exp_in_range
 from risk.pricing.monte_carlo.settings import MOST_PATHS
 from risk.pricing.pointers import aligned_zeros
+from risk.pricing.vector import ONE_BITS
 
 SCRAMBLES = WIDTH
 BITS = (MOST_PATHS // SCRAMBLES - 1).bit_length()
@@ -131,7 +133,7 @@ def _place(
 
 @traced
 def _weigh(weights: Table, point: int, log_weight: Lanes, widening: float) -> None:
-    weights[point] = widening * exp(log_weight)
+    weights[point] = widening * exp_in_range(log_weight)
 
 
 @kernel

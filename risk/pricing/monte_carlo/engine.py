@@ -14,7 +14,7 @@ from risk.pricing.monte_carlo.draws import SCRAMBLES, Design, Draws, draw
 
 USUAL_PATHS = 1024  # doubling starts here, and a given count is rounded up to a multiple of it
 MOST_PATHS_TO_A_TARGET = 2**20
-FEWEST_POINTS_AT_A_TIME, DRAWS_AT_A_TIME = 16, 2**17
+FEWEST_POINTS_AT_A_TIME, DRAWS_AT_A_TIME = 4, 2**17
 STUDENT_OVER_NORMAL = 2.1314 / 1.96  # the 97.5% points with 15 and with infinite degrees of freedom
 SKEW_ALLOWANCE = 1 / 6  # means of few paths are skewed; by measurement, this power of the shortfall makes up for it
 

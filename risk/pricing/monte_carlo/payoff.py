@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from risk.pricing.jets import Array
-from risk.pricing.lane_maths import at_least, clip, exp, quick_cdf
+from risk.pricing.lane_maths import clip, quick_cdf
 from risk.pricing.lanes import Lanes, Table, where
+from risk.pricing.maths import exp_in_range, maximum
 
 ASSET, CASH, STRIKE, SIGN, LOW, HIGH = range(6)  # asset x price + cash is paid on the `sign` side of the strike
 UNWATCHED, SURVIVING, WEIGHT, SURVIVAL, TIMING = range(5)
@@ -38,7 +39,7 @@ class Ending:
         self, claims: Table, case: int, centre: Lanes, deviation: Lanes, cdf: Callable[[Lanes], Lanes] = quick_cdf
     ) -> None:
         self.sign, self.cash, self.cdf = claims[case, SIGN], claims[case, CASH], cdf
-        self.forward = claims[case, ASSET] * exp(clip(centre + 0.5 * deviation * deviation, -700.0, 700.0))
+        self.forward = claims[case, ASSET] * exp_in_range(clip(centre + 0.5 * deviation * deviation, -700.0, 700.0))
         self.strike, self.tilt = (claims[case, STRIKE] - centre) * (self.sign / deviation), self.sign * deviation
 
     def beyond(self, level: Lanes) -> Lanes:
@@ -47,8 +48,8 @@ class Ending:
 
     def ends(self, lowest: Lanes, highest: Lanes) -> tuple[Lanes, Lanes]:
         """The range of sign x Z in which it is paid, given that Z lies between these."""
-        start = at_least(where(self.sign > 0.0, lowest, -highest), self.strike)
-        return start, at_least(where(self.sign > 0.0, highest, -lowest), start)
+        start = maximum(where(self.sign > 0.0, lowest, -highest), self.strike)
+        return start, maximum(where(self.sign > 0.0, highest, -lowest), start)
 
     def between(self, lowest: Lanes, highest: Lanes) -> Lanes:
         start, end = self.ends(lowest, highest)
