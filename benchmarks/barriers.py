@@ -23,22 +23,33 @@ def rate(trades, *, smile=False):
 
 def main():
     singles = positions(30_000, ("barrier",))
-    few, spot = singles[:300], singles["underlying"].map(TRADED)
-    doubles = few.assign(barrier_type="double_out", barrier=np.nan, barrier_low=0.9 * spot, barrier_high=1.1 * spot)
-    windows = few.assign(window_start=AS_OF + (few["expiry"].to_numpy("M8[D]") - AS_OF) // 2)
+    spot, life = singles["underlying"].map(TRADED), singles["expiry"].to_numpy("M8[D]") - AS_OF
+    corridor = {"barrier_type": "double_out", "barrier": np.nan, "barrier_low": 0.9 * spot, "barrier_high": 1.1 * spot}
+    doubles = singles.assign(**corridor)
     peer = quantlib_loop(ql.AnalyticBarrierEngine, barrier_option)
     print(f"QuantLib loop: {peer / 1e6:.3g} million valuations a second")
     report("Single barriers against the QuantLib loop", rate(singles) / peer, 400)
     report("Single barriers with rebates against the same", rate(singles.assign(rebate=0.002 * spot)) / peer, 400)
-    for name, speed in {
-        "Single barriers with vanna-volga": rate(singles, smile=True),
-        "Touches": rate(singles.assign(product="touch")),
-        "Double barriers": rate(doubles),
-        "Double barriers with vanna-volga": rate(doubles, smile=True),
-        "Window barriers": rate(windows),
-        "Window barriers with vanna-volga": rate(windows[:100], smile=True),
-    }.items():
-        print(f"{name}: {speed / 1e6:.3g} million valuations a second, {speed / peer:.3g}x that flat-vol loop")
+    report("Touches against the same", rate(singles.assign(product="touch")) / peer, 400)
+    report("Double barriers against the same", rate(doubles[:10_000]) / peer, 400)
+    windows = {
+        "Windows from now": singles.assign(window_end=AS_OF + life // 2)[:3000],
+        "Windows to expiry": singles.assign(window_start=AS_OF + life // 2)[:3000],
+        "Windows in the middle": singles.assign(window_start=AS_OF + life // 3, window_end=AS_OF + 2 * life // 3)[
+            :1000
+        ],
+        "Double windows to expiry": doubles.assign(window_start=AS_OF + life // 2)[:500],
+    }
+    for name, trades in windows.items():
+        report(f"{name} against the same", rate(trades) / peer, 400)
+    others = {
+        "Single barriers": singles,
+        "Touches": singles.assign(product="touch"),
+        "Double barriers": doubles[:10_000],
+    }
+    for name, trades in (others | windows).items():
+        speed = rate(trades, smile=True)
+        print(f"{name} with vanna-volga: {speed / 1e6:.3g} million a second, {speed / peer:.3g}x that flat-vol loop")
 
 
 if __name__ == "__main__":

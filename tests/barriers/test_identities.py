@@ -70,6 +70,13 @@ def test_a_barrier_option_is_made_of_two_digitals(seed):
     assert_close(rows, np.where(rows["call_put"] == "call", 1, -1) * (asset - cash), price(rows))
 
 
+def test_a_few_double_barriers_are_worth_what_they_are_among_many():
+    rows = random_rows(2).assign(
+        barrier_type="double_out", rebate=0.01, barrier_low=0.9, barrier_high=1.1, barrier=None
+    )
+    assert_close(rows[:20], price(rows[:20]), price(rows)[:20], 1e-13)
+
+
 def test_rebates_in_windows_match_simulation():
     rows = random_rows(1, 60).query("vol > 0.02").assign(rebate=lambda rows: rows["size"])
     rows = rows.assign(t_start=0.3 * rows["t_years"], t_end=0.8 * rows["t_years"])

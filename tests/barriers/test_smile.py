@@ -86,13 +86,13 @@ def test_a_digital_is_a_tight_call_spread():
 
 
 @pytest.mark.parametrize("product", ["barrier", "touch"])
-def test_hedges_by_hand_match_hedges_by_differences(product):
+def test_one_barriers_hedges_match_those_of_a_corridor(product):
     single = {"barrier_type": "up_out", "barrier": 1.27}
     double = {"barrier_type": "double_out", "barrier_low": 0.4, "barrier_high": 1.27}
     smile = values(single, double, product=product)
     flat = values(single, double, product=product, settings=PricingSettings(vanna_volga=False))
     assert abs(smile[0] - flat[0]) > 0.005 * flat[0]
-    assert smile[1] - flat[1] == pytest.approx(smile[0] - flat[0], rel=2e-3)
+    assert smile[1] - flat[1] == pytest.approx(smile[0] - flat[0], rel=1e-9)
 
 
 def test_a_front_window_feels_the_smile_as_a_trade_that_expires_with_it():
@@ -149,3 +149,59 @@ def test_closed_form_greeks_pass_the_cross_check():
     positions = positions[positions["monitoring"].isna() & positions["model"].isna()]
     checks = greek_checks(trade_risk(risk.load_book(positions, HISTORY), HISTORY.today), HISTORY.today)
     pd.testing.assert_frame_equal(checks[~checks["passed"]], checks[:0])
+
+
+def varied_book(count, **shape):
+    """Short lives, so that many strikes and barriers are far out, with dates at half the life."""
+    random = np.random.default_rng(7)
+    days, side = 2 * random.integers(1, 30, count), random.choice([-1, 1], count)
+    dates = {"half": HISTORY.as_of + days // 2, "late": HISTORY.as_of + 3 * days // 4}
+    columns = {
+        "expiry": HISTORY.as_of + days,
+        "strike": 1.18 * np.exp(random.normal(0, 0.04, count)),
+        "call_put": random.choice(["call", "put"], count),
+        "barrier_type": np.char.add(np.where(side > 0, "up_", "down_"), random.choice(["in", "out"], count)),
+        "barrier": 1.18 * np.exp(side * random.uniform(0.01, 0.15, count)),
+    }
+    columns |= {name: dates.get(column, column) for name, column in shape.items()}
+    return risk.load_book(trades(*[{}] * count, product="barrier", notional=1e7).assign(**columns), HISTORY)
+
+
+CORRIDOR = {"barrier_type": "double_in", "barrier": None, "barrier_low": 1.12, "barrier_high": 1.23}
+WATCHES = [
+    {"window_start": "half"},
+    {"window_end": "half"},
+    {"window_start": "half", "window_end": "late"},
+    CORRIDOR,
+    CORRIDOR | {"window_start": "half"},
+]
+
+
+@pytest.mark.parametrize("shape", WATCHES)
+def test_far_strikes_and_worthless_knock_ins_raise_no_alarm(shape):
+    book = varied_book(1000, **shape)
+    assert {leg.model.tolerance for leg in book.legs} == {1e-3}
+    checks = greek_checks(trade_risk(book, HISTORY.today), HISTORY.today)
+    pd.testing.assert_frame_equal(checks[~checks["passed"]], checks[:0])
+
+
+def test_a_window_out_of_reach_knocks_nothing_in():
+    window = {"barrier_type": "up_in", "barrier": 1.6, "expiry": "2025-10-17"}
+    rows = (
+        {"window_start": "2025-10-01"},
+        {"window_end": "2025-10-01"},
+        {"window_start": "2025-10-01", "window_end": "2025-10-10"},
+    )
+    np.testing.assert_allclose(values(*rows, **window), 0, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [{}, *WATCHES])
+def test_a_value_does_not_depend_on_the_scenarios_beside_it(shape):
+    book = varied_book(150, rebate=0.002, **shape)
+    moves = np.random.default_rng(8).normal(0, [[0.03], [0.02]], (2, 40))
+    moves[:, [3, 37]] = 0.0
+    scenarios = HISTORY.today.bumps("EURUSD", spot=moves[0], vol=moves[1])
+    together = risk.revalue(book, HISTORY.today, scenarios, by="trade")
+    assert (together[:, [3, 37]] == risk.revalue(book, HISTORY.today, by="trade")).all()
+    assert (together[:, 20:23] == risk.revalue(book, HISTORY.today, scenarios.take([20, 21, 22]), by="trade")).all()
+    np.testing.assert_allclose(trade_risk(book, HISTORY.today).pv, together[:, 3], rtol=0, atol=1e-6)
