@@ -112,13 +112,18 @@ def _is_inside(terms: SingleBarrier) -> Any:
     return terms.side * (terms.log_barrier - terms.log_strike) > 0.0
 
 
-def _added(market: Slice, terms: SingleBarrier, at: Place, charges: Charges | None) -> tuple[Number, Number]:
-    """What makes the knock-out when added to the vanilla, or to nothing if the strike is not inside; and its cost."""
+def _added(
+    market: Slice, terms: SingleBarrier, at: Place, charges: Charges | None, forfeit: Number = 0.0
+) -> tuple[Number, Number]:
+    """What makes the knock-out when added to the vanilla, or to nothing if the strike is not inside; and its cost.
+
+    Where the payoff reaches from an inside strike to the barrier, it also adds `forfeit` x the chance of a hit.
+    """
     side, towards, inside = terms.side, terms.sign * terms.side, _is_inside(terms)
     money, spread = -at.distance - at.drift, -side * market.deviation
 
     def at_barrier() -> tuple[Number, Number]:
-        asset, cash, density = -terms.asset, -terms.cash, at.density()
+        asset, cash, density = -terms.asset, forfeit - terms.cash, at.density()
         asset_tail, cash_tail = asset * terms.barrier * density, cash * density
         mirrored = part(money, spread, asset_tail, asset * at.mirrored, cash_tail, cash * at.weight)
         direct = part(
@@ -200,14 +205,18 @@ def _smile_touch(market: Slice, terms: SingleBarrier) -> Number:
 
 def _flat_barrier(market: Slice, terms: SingleBarrier) -> Number:
     at, inside, knocks_in = _place(market, terms), _is_inside(terms), terms.knocks_in > 0.0
-    added = _added(market, terms, at, None)[0]
+    # Such a knock-in has the tails that its rebate needs among its own.
+    has_tails = at.watched & knocks_in & inside & (terms.sign * terms.side > 0.0)
+    rebate = where(has_tails, maximum(terms.at_expiry_if_missed, 0.0), 0.0)
+    added = _added(market, terms, at, None, rebate)[0]
+    terms = terms._replace(at_expiry_if_missed=terms.at_expiry_if_missed - rebate)
     vanilla = only_if(
         ~(at.watched & knocks_in & inside),
         lambda: european(market, _payoff(terms), market.deviation, market.inverse_deviation).value,
     )
     knock_out = minimum(maximum(where(inside, vanilla, 0.0) + added, 0.0), vanilla)
     knock_out = where(at.watched, knock_out, at.alive * vanilla)
-    knock_in = where(at.watched & inside, maximum(-added, 0.0), vanilla - knock_out)
+    knock_in = where(at.watched & inside, maximum(rebate - added, 0.0), vanilla - knock_out)
     option = market.discount * where(knocks_in, knock_in, knock_out)
     return only_if(_pays(terms), lambda: option + _payments(market, terms, at), option)
 
