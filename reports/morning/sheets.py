@@ -26,10 +26,16 @@ UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 MAY_NEED_ESCAPING = re.compile(rb"[&<>\0-\x1f]|\xef\xbf|_x")  # in UTF-8
 
 
-class _Column(NamedTuple):
-    """A cell is `<c r="B2"`, its style, then its entry of `contents`; null for an empty one."""
+class _Cells(NamedTuple):
+    """Each is `<c r="B2"` and its style, then these three. A null value leaves the cell out."""
 
-    contents: pa.Array
+    start: str
+    values: pa.Array
+    end: str
+
+
+class _Column(NamedTuple):
+    cells: _Cells
     format: str  # "" for text
     characters: int
 
@@ -37,15 +43,15 @@ class _Column(NamedTuple):
 class _TableSheet(Worksheet):
     """XlsxWriter takes 8 microseconds a cell, so it writes all but the rows under the header, which Arrow joins."""
 
-    body: Sequence[tuple[pa.Array, str]] = ()  # each column's contents and its style attribute
+    body: Sequence[_Cells] = ()
 
     def _write_rows(self) -> None:
         super()._write_rows()
         for first in range(0, self.dim_rowmax, ROWS_AT_ONCE):
             rows = pa.array(np.arange(first, min(first + ROWS_AT_ONCE, self.dim_rowmax)) + 2).cast(TEXT)
             cells = (
-                _joined(f'<c r="{xl_col_to_name(place)}', rows, f'"{style}', contents.slice(first, ROWS_AT_ONCE))
-                for place, (contents, style) in enumerate(self.body)
+                _joined(f'<c r="{xl_col_to_name(place)}', rows, start, values.slice(first, ROWS_AT_ONCE), end)
+                for place, (start, values, end) in enumerate(self.body)
             )
             whole = _joined('<row r="', rows, '">', *cells, "</row>", null_handling="replace")
             self.fh.write(str(text_bytes(whole).data, "utf-8"))
@@ -72,11 +78,11 @@ class Sheets:
     def _fill(self, sheet: _TableSheet, frame: pd.DataFrame, formats: Mapping[str, str]) -> None:
         body = []
         for place, (header, values) in enumerate(frame.items()):
-            header, (contents, format, characters) = str(header), _column(values)
+            header, (cells, format, characters) = str(header), _column(values)
             write_words(sheet, 0, place, header, self.heading(bool(format)))
             sheet.set_column(place, place, min(max(characters + 2, len(header) + 5), 60))
             style = f' s="{self.style(num_format=formats.get(header, format))._get_xf_index()}"' if format else ""
-            body.append((contents, style))
+            body.append(cells._replace(start=f'"{style}{cells.start}'))
         sheet.body, sheet.dim_rowmax = body, len(frame)
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, len(frame), max(frame.shape[1] - 1, 0))
@@ -106,24 +112,25 @@ def _column(values: pd.Series) -> _Column:
     if kind == "integer":
         return _Column(_numbers(numbers), "0", len(f"{largest:.0f}") + bool((numbers < 0).any()))
     are_amounts = largest >= 1e4 and 4 * ((sizes > 0) & (sizes < 100)).sum() < np.count_nonzero(sizes)
-    contents = _numbers(numbers)
+    cells = _numbers(numbers)
     if np.isinf(largest):
-        contents = pc.if_else(np.isinf(numbers), _texts(pa.array(numbers).cast(TEXT)), contents)
+        cells = _Cells("", pc.if_else(np.isinf(numbers), _joined(*_texts(cells.values)), _joined(*cells)), "")
     # Too narrow a column shows ####.
-    return _Column(contents, "#,##0" if are_amounts else "#,##0.00####", len(f"{largest:,.6f}") + 1)
+    return _Column(cells, "#,##0" if are_amounts else "#,##0.00####", len(f"{largest:,.6f}") + 1)
 
 
-def _numbers(numbers: np.ndarray, kind: str = "") -> pa.Array:
-    return _joined(f"{kind}><v>", pa.array(numbers, from_pandas=True).cast(TEXT), "</v></c>")
+def _numbers(numbers: np.ndarray, kind: str = "") -> _Cells:
+    return _Cells(f"{kind}><v>", pa.array(numbers, from_pandas=True).cast(TEXT), "</v></c>")
 
 
-def _texts(texts: pa.Array) -> pa.Array:
+def _texts(texts: pa.Array) -> _Cells:
     lengths, start = pc.binary_length(texts).fill_null(0).to_numpy(), ' t="inlineStr"><is><t>'
     if lengths.max(initial=0) > CELL_CHARACTERS or MAY_NEED_ESCAPING.search(text_bytes(texts).data):
         texts = pa.array([words and _escaped(words) for words in texts.to_pylist()], TEXT)
     if not texts.equals(pc.utf8_trim_whitespace(texts)):
         start = start.replace("<t>", '<t xml:space="preserve">')
-    return _joined(start, pc.if_else(lengths > 0, texts, pa.scalar(None, TEXT)), "</t></is></c>")
+    given = texts if lengths.all() else pc.if_else(lengths > 0, texts, pa.scalar(None, TEXT))
+    return _Cells(start, given, "</t></is></c>")
 
 
 def _escaped(words: str) -> str:

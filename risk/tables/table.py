@@ -25,6 +25,7 @@ from risk.tables.sources import file_grids, frame_grid, frame_hash, read_bytes
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
+_STR = pd.StringDtype("pyarrow", np.nan)
 _LISTED_ROWS = 1000
 _EVIDENCE_ROWS = 5000
 _FLAGS = dict.fromkeys(("yes", "y", "true", "t", "1", "1.0"), 1.0) | dict.fromkeys(
@@ -118,7 +119,8 @@ class Table:
     def text(self, column: str) -> pd.Series:
         """Trimmed text, "" for an empty cell. Marks such as N/A stay as typed."""
         texts = self._column(column).texts
-        return pd.Series(texts if self._positions is None else texts.take(self._positions), dtype="str", name=column)
+        texts = texts if self._positions is None else texts.take(self._positions)
+        return pd.Series(pd.arrays.ArrowStringArray(texts, dtype=_STR), name=column, copy=False)
 
     def codes(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Each row's code, and the distinct texts of these rows in order of first appearance."""

@@ -195,6 +195,8 @@ class Tail:
             unseen = expected * np.exp(decay[:, None] * room).sum(axis=1)
             fall = peak - count * (np.log(target * decay) + decay * lead - bend * mean - unseen)
             step = step * np.sqrt((peak - floor) / fall)  # the root of the fall is nearly linear in the step
+            if (np.abs(fall - (peak - floor)) < 1e-10).all():
+                break
         reach = np.full(inside.shape, -np.inf)
         reach[inside] = side * unstraighten(centre + step, bend)
         return reach
