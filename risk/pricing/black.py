@@ -1,6 +1,5 @@
 """European options on a forward. Values are undiscounted, in the quote currency per unit; `sign` is +1 for a call."""
 
-from risk.pricing.compiling import inlined
 from risk.pricing.maths import (
     NORMAL_PEAK,
     Number,
@@ -17,7 +16,6 @@ from risk.pricing.slices import SMALLEST_DEVIATION, Slice, smile_deviation
 FARTHEST = 35.0  # standard deviations; beyond it the tail is under 1e-266, and further on it would be denormal
 
 
-@inlined
 def black(
     forward: Number, strike: Number, log_moneyness: Number, deviation: Number, inverse: Number, sign: Number
 ) -> Number:
@@ -38,14 +36,12 @@ def black(
     return density * tails + (asset * forward - cash * strike)
 
 
-@inlined
 def flat_vanilla(market: Slice, strike: Number, log_strike: Number, sign: Number) -> Number:
     """At the ATM vol."""
     moneyness = market.log_forward - log_strike
     return black(market.forward, strike, moneyness, market.deviation, market.inverse_deviation, sign)
 
 
-@inlined
 def smile_vanilla(market: Slice, strike: Number, log_strike: Number, sign: Number) -> Number:
     """At the smile's vol for this strike."""
     deviation = smile_deviation(market, log_strike)
@@ -53,7 +49,6 @@ def smile_vanilla(market: Slice, strike: Number, log_strike: Number, sign: Numbe
     return black(market.forward, strike, market.log_forward - log_strike, deviation, inverse, sign)
 
 
-@inlined
 def bachelier(forward: Number, strike: Number, deviation: Number, inverse: Number, sign: Number) -> Number:
     """Bachelier (1900). `deviation` is the normal vol, in price units, x sqrt(years)."""
     gain = sign * (forward - strike)

@@ -11,10 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import binding as llvm
 from numba.core import event
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
 from risk import progress
@@ -29,18 +26,10 @@ OUR_IMPORTS = re.compile(r"^from ((?:risk|scenarios)[\w.]*) import \(?([\w,\s]+?
 _cache_setting = threading.RLock()
 
 
-def inlined(function: Function) -> Function:
-    """A formula that runs as Python on arrays and jets, and melts into the loop of any kernel that calls it."""
-    register_jitable(forceinline=True, **OPTIONS)(function)
-    return function
-
-
 def kernel(function: Function) -> Function:
     """A serial kernel that releases the GIL. Numba's own parallel mode aborts under threads and after a fork."""
     with cache_for(function.__module__) as cached:
-        compiled = numba.njit(nogil=True, cache=cached, **OPTIONS)(function)
-    compiled.compile = interleaving(2)(compiled.compile)
-    return compiled
+        return numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 @contextmanager
@@ -58,21 +47,6 @@ def cache_for(*modules: str) -> Iterator[bool]:
             yield root is not None
         finally:
             numba.config.CACHE_DIR = before
-
-
-@contextmanager
-def interleaving(vectors: int) -> Iterator[None]:
-    """Loops compiled inside the block work on this many vectors at once.
-
-    A pricing formula is one long chain of dependent operations, which leaves the processor idle unless several chains
-    run side by side. LLVM does not see that, and takes the setting only as a global option.
-    """
-    with global_compiler_lock:
-        llvm.set_option("", f"-force-vector-interleave={vectors}")
-        try:
-            yield
-        finally:
-            llvm.set_option("", "-force-vector-interleave=0")
 
 
 @cache

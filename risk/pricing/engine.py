@@ -68,7 +68,7 @@ def _driver() -> Any:
     grid = numbers, numbers, floats, numbers, flags, flags, floats, floats, types.boolean
     signature = types.void(whole, floats, numbers, floats, table, whole, *grid, numbers, table, floats, numbers, table)
     with cache_for(__name__) as cached:
-        return numba.njit(signature, nogil=True, cache=cached, **OPTIONS)(_accumulate)
+        return numba.njit(signature, nogil=True, cache=cached, no_cfunc_wrapper=True, **OPTIONS)(_accumulate)
 
 
 @cache

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from risk.pricing.compiling import inlined
 from risk.pricing.maths import Number, exp_in_range
 from risk.pricing.models import Formula
 from risk.pricing.slices import Slice
@@ -19,18 +18,15 @@ class Fixing(NamedTuple):
     settles_in_base: Number
 
 
-@inlined
 def delivered(market: Slice, terms: Exchange) -> Number:
     return market.discount * (terms.asset * market.forward + terms.cash)
 
 
-@inlined
 def margined(market: Slice, terms: Exchange) -> Number:
     """Gains are paid daily, so nothing is discounted. Convexity from rates is left out."""
     return terms.asset * market.forward + terms.cash
 
 
-@inlined
 def cash_settled(market: Slice, terms: Fixing) -> Number:
     """Fixing less strike, paid at delivery in the quote currency, or in the base currency converted at the fixing."""
     early = exp_in_range((terms.carry_share - 1.0) * (market.log_forward - market.log_spot))

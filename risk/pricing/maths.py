@@ -1,4 +1,4 @@
-"""The functions that formulas are written in. Each takes floats or lanes in a kernel, and arrays or jets in Python.
+"""The functions that formulas are written in. Each takes lanes in a kernel, and arrays or jets in Python.
 
 A formula built from these and + - * / (no `if`, no `**`; combine conditions with &, | and ~) compiles to vector
 instructions, and yields its own Greeks when run on jets.
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import erfcx
 
 from risk.pricing import branches, lanes, vector
-from risk.pricing.compiling import Function, inlined
+from risk.pricing.compiling import Function
 from risk.pricing.jets import Jet, select, value_of
 
 Number: TypeAlias = Any  # a float, lanes, an array or a jet
@@ -21,55 +21,54 @@ Number: TypeAlias = Any  # a float, lanes, an array or a jet
 NORMAL_PEAK = vector.NORMAL_PEAK
 
 
-def compiled_as(on_floats: Callable[..., Any], on_lanes: Any = None) -> Callable[[Function], Function]:
-    """Give kernels another implementation of the decorated function. The first serves lanes too, by default."""
+def on_lanes(implementation: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give kernels another implementation of the decorated function."""
 
     def register(function: Function) -> Function:
         dispatching: Any = singledispatch(function)
-        dispatching.register(lanes.Traced, on_lanes or on_floats)
-        vector.compile_as(dispatching, on_floats)
+        dispatching.register(lanes.Traced, implementation)
         return dispatching
 
     return register
 
 
-@compiled_as(vector.exp)
+@on_lanes(vector.exp)
 def exp(x: Number) -> Number:
     value = np.exp(value_of(x))
     return x.through(value, value, value) if isinstance(x, Jet) else value
 
 
-@compiled_as(vector.exp_in_range)
+@on_lanes(vector.exp_in_range)
 def exp_in_range(x: Number) -> Number:
     """A cheaper `exp`, for arguments known to lie between -708 and 709."""
     return exp(x)
 
 
-@compiled_as(vector.log)
+@on_lanes(vector.log)
 def log(x: Number) -> Number:
     if isinstance(x, Jet):
         return x.through(np.log(x.value), 1 / x.value, -1 / (x.value * x.value))
     return np.log(x)
 
 
-@compiled_as(lambda x: math.sqrt(x), lanes.sqrt)
+@on_lanes(lanes.sqrt)
 def sqrt(x: Number) -> Number:
     root = np.sqrt(value_of(x))
     return x.through(root, 0.5 / root, -0.25 / (root * x.value)) if isinstance(x, Jet) else root
 
 
-@compiled_as(lambda condition, if_true, if_false: if_true if condition else if_false, lanes.where)
+@on_lanes(lanes.where)
 def where(condition: Any, if_true: Number, if_false: Number) -> Number:
     return select(condition, if_true, if_false)
 
 
-@compiled_as(lambda x: abs(x))
+@on_lanes(abs)
 def absolute(x: Number) -> Number:
     """|x|. At zero a jet takes the slope of -x, so pair it with the test `x > 0`."""
     return x * np.where(x > 0, 1.0, -1.0)
 
 
-@compiled_as(vector.scaled_tail)
+@on_lanes(vector.scaled_tail)
 def scaled_tail(x: Number) -> Number:
     """N(-x) exp(x^2 / 2) for x >= 0: the normal tail without the factor that underflows."""
     at = value_of(x)
@@ -83,24 +82,21 @@ def scaled_tail(x: Number) -> Number:
     return x.through(value, slope, curvature)
 
 
-@compiled_as(vector.scaled_tails)
+@on_lanes(vector.scaled_tails)
 def scaled_tails(x: Number, y: Number) -> tuple[Number, Number]:
     """`scaled_tail` of two numbers, each at most 1e15."""
     return scaled_tail(x), scaled_tail(y)
 
 
-@inlined
 def maximum(x: Number, floor: Number) -> Number:
     """A NaN in `x` comes through, where the built-in would hide it."""
     return where(x < floor, floor, x)
 
 
-@inlined
 def minimum(x: Number, cap: Number) -> Number:
     return where(x > cap, cap, x)
 
 
-@inlined
 def ncdf(x: Number) -> Number:
     """The standard normal distribution function."""
     size = minimum(absolute(x), 1e15)
@@ -108,12 +104,9 @@ def ncdf(x: Number) -> Number:
     return where(x > 0.0, 1.0 - tail, tail)
 
 
-@singledispatch
+@on_lanes(branches.only_if)
 def only_if(condition: Any, compute: Callable[[], Number], otherwise: Number = 0.0) -> Number:
-    """`where(condition, compute(), otherwise)`, but with no work if it holds nowhere. Both may be tuples.
-
-    It serves arrays, jets and lanes, not Numba's own floats.
-    """
+    """`where(condition, compute(), otherwise)`, but with no work if it holds nowhere. Both may be tuples."""
     if not condition.any():
         return otherwise
     found = compute()
@@ -122,6 +115,3 @@ def only_if(condition: Any, compute: Callable[[], Number], otherwise: Number = 0
     if isinstance(otherwise, tuple):
         return tuple(select(condition, *pair) for pair in zip(found, otherwise, strict=True))
     return select(condition, found, otherwise)
-
-
-only_if.register(lanes.Traced, branches.only_if)

@@ -14,7 +14,7 @@ from risk.pricing.slices import Slice
 
 @dataclass(frozen=True)
 class Formula:
-    """`value(market, terms)`, an `inlined` function: the present value of one unit in the quote currency.
+    """`value(market, terms)`, written in `maths`: the present value of one unit in the quote currency.
 
     `terms` is a NamedTuple class of floats, one set per trade. `name` is what the `model` column shows.
     """

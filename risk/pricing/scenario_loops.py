@@ -132,7 +132,7 @@ def table_filler(formula: Callable[..., Lanes], terms: Any, *inputs: Any) -> Cal
 
     fill.__qualname__ = name = _name(formula, body)
     with cache_for(__name__, formula.__module__) as cached:
-        return numba.njit(nogil=True, cache=cached, **OPTIONS)(fill)
+        return numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **OPTIONS)(fill)
 
 
 class Rows:

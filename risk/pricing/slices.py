@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from risk.pricing.compiling import inlined
 from risk.pricing.maths import Number, exp_in_range, maximum, sqrt, where
 
 SMALLEST_DEVIATION = 2.0**-166  # about 1e-50; the root of its square is exact
@@ -32,13 +31,11 @@ class Slice(NamedTuple):
     wing_smile: Number
 
 
-@inlined
 def bounded_moneyness(deviations: Number) -> Number:
     """Distance from the ATM strike, squeezed from standard deviations into (-1, 1)."""
     return deviations / sqrt(SMILE_WIDTH + deviations * deviations)
 
 
-@inlined
 def log_vol_ratio(z: Number, skew: Number, smile: Number, wing_skew: Number, wing_smile: Number) -> Number:
     """ln(vol / ATM vol), a quartic in bounded moneyness z. Vols are thus positive and level off in both wings.
 
@@ -47,7 +44,6 @@ def log_vol_ratio(z: Number, skew: Number, smile: Number, wing_skew: Number, win
     return z * (skew + z * (smile + z * (wing_skew + z * wing_smile)))
 
 
-@inlined
 def smile_deviation(market: Slice, log_strike: Number) -> Number:
     """The smile's vol x sqrt(years) at this strike."""
     z = bounded_moneyness((log_strike - market.log_atm_strike) * market.inverse_deviation)
@@ -73,7 +69,6 @@ QUANTITIES = len(Linear._fields)
 LOG_SPOT, LOG_FX, CARRY, LOG_DISCOUNT, VARIANCE, SKEW = range(6)
 
 
-@inlined
 def make_slice(given: Linear, log_anchor: Number, atm_shift: Number, is_normal: Any) -> Slice:
     """`log_anchor` is the forward on which the smile is centred: the scenario's, or today's under sticky strike."""
     log_forward = given.log_spot + given.carry

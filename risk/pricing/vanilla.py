@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from risk.pricing.black import bachelier, flat_vanilla, smile_vanilla
-from risk.pricing.compiling import inlined
 from risk.pricing.maths import Number
 from risk.pricing.models import Formula
 from risk.pricing.slices import Slice
@@ -15,17 +14,14 @@ class Vanilla(NamedTuple):
     sign: Number  # +1 for a call
 
 
-@inlined
 def at_atm_vol(market: Slice, terms: Vanilla) -> Number:
     return market.discount * flat_vanilla(market, terms.strike, terms.log_strike, terms.sign)
 
 
-@inlined
 def on_the_smile(market: Slice, terms: Vanilla) -> Number:
     return market.discount * smile_vanilla(market, terms.strike, terms.log_strike, terms.sign)
 
 
-@inlined
 def at_normal_vol(market: Slice, terms: Vanilla) -> Number:
     return market.discount * bachelier(
         market.forward, terms.strike, market.deviation, market.inverse_deviation, terms.sign

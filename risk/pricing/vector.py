@@ -1,18 +1,13 @@
-"""Branch-free exp, log and normal tail for kernels. A loop that calls the C library's versions does not vectorise.
+"""Branch-free exp, log and normal tail on lanes, which the C library's versions cannot serve.
 
 The coefficients are our own near-minimax fits; tests hold them against mpmath, far tails included. Those of exp and the
 tail are adapted (Knuth, The Art of Computer Programming, 4.6.4): that trades multiplications for additions, which
 processors do on units of their own.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba.extending import overload
 
-from risk.pricing.compiling import OPTIONS, inlined
-from risk.pricing.lanes import bits_of, floats_from, where
+from risk.pricing.lanes import Lanes, bits_of, floats_from, where
 
 LOG2_E, LN2_HIGH, LN2_LOW = 1.4426950408889634, 0.6931471803691238, 1.9082149292705877e-10
 NORMAL_PEAK = 0.3989422804014327  # 1 / sqrt(2 pi)
@@ -22,18 +17,7 @@ ROOT_HALF_BITS = int(np.float64(np.sqrt(0.5)).view(np.int64))
 ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 
-def compile_as(function: Any, implementation: Callable[..., Any]) -> None:
-    overload(function, jit_options={"forceinline": True, **OPTIONS}, strict=False)(lambda *_: implementation)
-
-
-# Numba's own floats get what lanes have, so that the functions below serve both.
-compile_as(bits_of, lambda x: np.float64(x).view(np.int64))
-compile_as(floats_from, lambda x: np.int64(x).view(np.float64))
-compile_as(where, lambda condition, if_true, if_false: if_true if condition else if_false)
-
-
-@inlined
-def _exp(x: float, is_exact: bool) -> float:
+def _exp(x: Lanes, is_exact: bool) -> Lanes:
     """As 2^k exp(r) with |r| <= ln(2) / 2. The polynomial has degree 11 and gives 2^25 exp(r), to start with a one."""
     rounded = x * LOG2_E + (ROUNDER - 25)
     k = rounded - (ROUNDER - 25)
@@ -45,19 +29,16 @@ def _exp(x: float, is_exact: bool) -> float:
     return floats_from(bits_of(series) + (bits_of(rounded) << 52))
 
 
-@inlined
-def exp_in_range(x: float) -> float:
+def exp_in_range(x: Lanes) -> Lanes:
     """exp(x) for -708 <= x <= 709, with no more error than half a unit in the last place of x would make."""
     return _exp(x, False)
 
 
-@inlined
-def exp(x: float) -> float:
+def exp(x: Lanes) -> Lanes:
     return where(x < -708.0, 0.0, where(x > 709.0, np.inf, _exp(x, True)))
 
 
-@inlined
-def log_in_range(x: float) -> float:
+def log_in_range(x: Lanes) -> Lanes:
     """ln(x) for positive normal floats, as k ln(2) + 2 atanh((m - 1) / (m + 1)) with m near 1."""
     biased = (bits_of(x) + (ONE_BITS - ROOT_HALF_BITS)) >> 52
     mantissa = floats_from(bits_of(x) - (biased << 52) + ONE_BITS)
@@ -69,13 +50,11 @@ def log_in_range(x: float) -> float:
     return exponent * LN2_HIGH + (2.0 * s + (s * z * series + exponent * LN2_LOW))
 
 
-@inlined
-def log(x: float) -> float:
+def log(x: Lanes) -> Lanes:
     return where(x <= 0.0, where(x < 0.0, np.nan, -np.inf), where(x < np.inf, log_in_range(x), x))
 
 
-@inlined
-def tail_fraction(x: float) -> tuple[float, float]:
+def tail_fraction(x: Lanes) -> tuple[Lanes, Lanes]:
     """Numerator and denominator of N(-x) exp(x^2 / 2), to 3e-15 relative on [0, 39]; degrees 8 and 9."""
     y = x * (x + 2.75)
     top = (0.3989422804174435 * x + 5.843836122433897) * x + 27.66255990646579
@@ -87,8 +66,7 @@ def tail_fraction(x: float) -> tuple[float, float]:
     return top, bottom
 
 
-@inlined
-def scaled_tail(x: float) -> float:
+def scaled_tail(x: Lanes) -> Lanes:
     """N(-x) exp(x^2 / 2) for x >= 0; past the fit, by the series of Abramowitz and Stegun 26.2.12."""
     top, bottom = tail_fraction(x)
     far = where(x > 1e25, 1e25, x)
@@ -97,8 +75,7 @@ def scaled_tail(x: float) -> float:
     return where(x > 39.0, series, top) / where(x > 39.0, far * y * (y * y) * (y * y), bottom)
 
 
-@inlined
-def scaled_tails(x: float, y: float) -> tuple[float, float]:
+def scaled_tails(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
     """Two scaled tails for the price of one division; x and y at most 1e15; past 39 they are good to 4e-11."""
     x_top, x_bottom = tail_fraction(x)
     y_top, y_bottom = tail_fraction(y)

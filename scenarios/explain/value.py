@@ -138,7 +138,7 @@ class ValueChange:
         causes["knocked"] += paid * (event == "knocked")
         causes["cash_flows"] += np.where((event == "") & pays_out, rest, 0.0) - paid
         reported = start if self.before.pv is None else self.before.pv
-        rounding = 1e-6 + 1e-12 * np.abs(book.quantity)  # which differs between versions and processors
+        rounding = 1e-6 + 1e-12 * np.abs(np.nan_to_num(book.quantity))  # it differs between versions and processors
         causes["restated"] = np.where(np.isclose(start, reported, rtol=1e-12, atol=rounding), 0.0, start - reported)
 
         greeks = {name: part * is_stepped for name, part in by_greeks(book, market, moved, self.days).items()}

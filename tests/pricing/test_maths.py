@@ -6,6 +6,7 @@ from numba import njit
 from risk.pricing import maths
 from risk.pricing.compiling import OPTIONS
 from risk.pricing.jets import Jet
+from risk.pricing.lanes import Table, from_lanes, in_lanes, traced
 
 GRID = np.random.default_rng(0).uniform(-1, 1, 400)
 
@@ -27,7 +28,20 @@ CASES = {
 
 
 def compiled(function):
-    return np.vectorize(njit(lambda x: function(x), **OPTIONS))
+    @traced
+    def apply(table: Table, chunk: int) -> None:
+        table[chunk, 0] = function(table[chunk, 0])
+
+    @njit(**OPTIONS)
+    def each_chunk(table):
+        for chunk in range(len(table)):
+            apply(table, chunk)
+
+    def on_lanes(points):
+        each_chunk(table := in_lanes(points[None]))
+        return from_lanes(table, len(points))[0]
+
+    return on_lanes
 
 
 @pytest.mark.parametrize("case", CASES)
