@@ -1,6 +1,8 @@
 """Our book and market, altered as a vendor might have them. Everything is then valued by the core, as it stands."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -18,13 +20,14 @@ from risk.market.dates import DAYS_A_YEAR
 from risk.market.factors import factor, matches
 from risk.market.grid import Entries, MarketGrid, Positions, Wiring
 from risk.market.history import History
-from risk.market.layout import Curve, Layout
+from risk.market.layout import Curve, Layout, Missing
 from risk.market.market import Market, spot_weights
 from risk.market.settings import PairSettings
 from risk.positions.columns import open_positions
 from risk.positions.loading import read_book
 from risk.pricing.jets import Array
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, VARIANCE
+from risk.problems import InputError
 from risk.products.settings import PricingSettings
 from risk.scenario_set import ScenarioSet
 from risk.tables import Table
@@ -244,23 +247,51 @@ class Repricer:
             self._wirings[key] = Wiring(*key)
         return AlteredWiring(self._wirings[key], market, changes)
 
+    def read_ahead(self, wanted: Iterable[tuple[Changes, Positions]]) -> None:
+        """Read the edited trades of many hypotheses together, as each reading costs what a thousand trades do."""
+        batches: dict[Any, dict[Any, tuple[Changes, Positions]]] = defaultdict(dict)
+        for changes, rows in wanted:
+            if changes.edits and len(rows) and not self._is_read(changes, rows):
+                key = self._key(changes)
+                earlier = batches[key[1:]].get(key, (changes, rows))[1]
+                batches[key[1:]][key] = changes, np.union1d(earlier, rows)
+        if any(one.trade for one in self.history.settings.accept):  # these go by their ids, which must not repeat here
+            return
+        for batch in batches.values():
+            with suppress(InputError, Missing, FloatingPointError):  # each is then read alone, and fails alone
+                frame = pd.concat([self._edited(*each) for each in batch.values()], ignore_index=True)
+                book, start = self._read(frame.assign(trade_id=frame.index), next(iter(batch.values()))[0]), 0
+                for key, (_, rows) in batch.items():
+                    self._loaded[key] = rows, book.take(slice(start, start := start + len(rows)))
+
+    def _key(self, changes: Changes) -> tuple[Any, ...]:
+        return changes.edits, self._history(changes), changes.vanna_volga
+
+    def _is_read(self, changes: Changes, rows: Positions) -> bool:
+        return (key := self._key(changes)) in self._loaded and _is_within(rows, self._loaded[key][0])
+
     def _book(self, changes: Changes, rows: Positions) -> Book:
-        if not (changes.edits or changes.vanna_volga or self._history(changes) is not self.history):
+        if (key := self._key(changes)) == self._key(Changes()):
             return self.book.take(rows)
-        key = changes.edits, self._history(changes), changes.vanna_volga
-        if key not in self._loaded or not _is_within(rows, self._loaded[key][0]):
-            if not _is_within(rows, self._typed[0]):
-                places = np.searchsorted(self.table.rows, self.trades["row"].to_numpy()[rows])
-                self._typed = rows, self.table.take(places).to_frame()
-            frame = self._typed[1].take(np.searchsorted(self._typed[0], rows)).reset_index(drop=True)
-            resolved = self.trades.take(rows).reset_index(drop=True)
-            history = self._history(changes)
-            for edit in changes.edits:
-                frame = edit(frame, resolved, history)
-            settings = self.settings.model_copy(update={"vanna_volga": True}) if changes.vanna_volga else self.settings
-            self._loaded[key] = rows, prepared(read_book(open_positions(frame), history, settings).book, history.today)
+        if not self._is_read(changes, rows):
+            self._loaded[key] = rows, self._read(self._edited(changes, rows), changes)
         loaded, book = self._loaded[key]
         return book.take(np.searchsorted(loaded, rows))
+
+    def _edited(self, changes: Changes, rows: Positions) -> pd.DataFrame:
+        if not _is_within(rows, self._typed[0]):
+            places = np.searchsorted(self.table.rows, self.trades["row"].to_numpy()[rows])
+            self._typed = rows, self.table.take(places).to_frame()
+        frame = self._typed[1].take(np.searchsorted(self._typed[0], rows)).reset_index(drop=True)
+        resolved = self.trades.take(rows).reset_index(drop=True)
+        for edit in changes.edits:
+            frame = edit(frame, resolved, self._history(changes))
+        return frame
+
+    def _read(self, frame: pd.DataFrame, changes: Changes) -> Book:
+        history = self._history(changes)
+        settings = self.settings.model_copy(update={"vanna_volga": True}) if changes.vanna_volga else self.settings
+        return prepared(read_book(open_positions(frame), history, settings).book, history.today)
 
 
 def _is_within(rows: Positions, ascending: Any) -> bool:

@@ -1,7 +1,9 @@
 """What a cause is. `inputs.py` and `quoting.py` list them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +47,10 @@ class Input(Cause):
     applies: Callable[[pd.DataFrame], Any] = lambda trades: True
     after: "Input | None" = None  # it needs a simulation, so it is tried only where this closed form comes near
     is_free: bool = False  # it has a parameter that is fitted to the break
+
+
+def together(inputs: Iterable[Input]) -> Changes:
+    return reduce(or_, (cause.changes for cause in inputs))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ from risk.greeks.trades import trade_risk
 from risk.market.grid import Positions
 from risk.pricing.jets import Array
 from risk.reconciliation.altered import Changes, Repricer
-from risk.reconciliation.causes import Input, Quoting
+from risk.reconciliation.causes import Input, Quoting, together
 from risk.reconciliation.figures import VALUES, Figures
 from risk.reconciliation.profile import BY_KEY, Convention, Profile
 
@@ -154,7 +152,7 @@ class Comparison:
     def figures(self, inputs: Sequence[Input], rows: Positions) -> Figures:
         if not inputs:
             return self.base.take(rows)
-        changes = reduce(or_, (cause.changes for cause in inputs))
+        changes = together(inputs)
         return self.base.on(*self.repricer.altered(changes, rows), changes)
 
     def standing(self, m: int, rows: Positions) -> Iterator[tuple[Quoting, Mask]]:

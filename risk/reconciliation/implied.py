@@ -4,8 +4,6 @@ Any one figure can be met that way, so it is no evidence. The trade's other figu
 that need the very same shift.
 """
 
-from functools import reduce
-from operator import or_
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ from scipy.special import pdtrc
 from risk.market.grid import Positions
 from risk.pricing.jets import Array
 from risk.reconciliation.altered import Shifter
-from risk.reconciliation.causes import UNITS, Input
+from risk.reconciliation.causes import UNITS, Input, together
 from risk.reconciliation.comparison import Mask
 from risk.reconciliation.figures import VALUES, Figures
 from risk.reconciliation.inputs import IMPLIED_FLAT_VOL, IMPLIED_SPOT, IMPLIED_VOL, NOTIONAL
@@ -67,7 +65,7 @@ def try_shifts(search: Search, rows: Positions) -> None:
 
 
 def _try_shift(search: Search, cause: Input, m: int, rows: Positions) -> None:
-    c, changes = search.comparison, reduce(or_, (each.changes for each in (*search.standing, cause)))
+    c, changes = search.comparison, together((*search.standing, cause))
     book, market = c.repricer.altered(changes, rows)
     rows, is_spot = rows[book.priced], cause is IMPLIED_SPOT
     shifter, vendor = Shifter(book.take(book.priced), market, "spot" if is_spot else "vol"), c.vendor[m, rows]

@@ -7,7 +7,7 @@ import numpy as np
 
 from risk.market.grid import Positions
 from risk.pricing.jets import Array
-from risk.reconciliation.causes import Input
+from risk.reconciliation.causes import Input, together
 from risk.reconciliation.search import DRASTIC, Search, Trial
 
 Pair = tuple[Input, Input]
@@ -27,6 +27,9 @@ def try_pairs(search: Search, rows: Positions) -> None:
     pair, trade = pair[order], trade[order]
     rank = np.arange(len(trade)) - np.searchsorted(trade, trade)
     kept = (rank < PAIRS_A_TRADE * (2 if len(search.comparison.measures) < 3 else 1)) | np.isinf(misfit[order])
+    search.comparison.repricer.read_ahead(
+        (together(search.standing + inputs), trade[kept & (pair == n)]) for n, (inputs, *_) in enumerate(screened)
+    )
     is_open = np.ones(len(search.comparison.trades), bool)
     for n in np.argsort(-np.bincount(pair[rank == 0], minlength=len(screened)), kind="stable"):
         these, inputs = trade[kept & (pair == n)], screened[n][0]
