@@ -56,6 +56,12 @@ class ScenarioSet:
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.shocks.T, self.labels, list(self.factors))
 
+    def and_unchanged(self) -> "ScenarioSet":
+        """With one more scenario, in which nothing moves."""
+        shocks = np.hstack([self.shocks, np.zeros((len(self.factors), 1))])
+        labels = pd.Index(np.append(self.labels.to_numpy(object), "unchanged"), object)
+        return replace(self, shocks=shocks, labels=labels, weights=None)
+
     def take(self, which: Any) -> "ScenarioSet":
         """Some of the scenarios, by slice, positions or mask."""
         weights = None if self.weights is None else self.weights[which]

@@ -42,6 +42,7 @@ class Task(NamedTuple):
     quantity: Array
     groups: Positions
     scenarios: slice
+    mix: Array | None = None  # figures x scenarios: give only these sums of the changes from the last scenario
 
     @property
     def cost(self) -> int:
@@ -53,9 +54,9 @@ def _formula(model: Model) -> Formula | None:
     return model if isinstance(model, Formula) else model.formula
 
 
-def tasks_of(book: Book, groups: Positions, scenarios: int) -> Iterator[Task]:
+def tasks_of(book: Book, groups: Positions, scenarios: int, most: int = TRADES_A_TASK) -> Iterator[Task]:
     for leg in book.legs:
-        size = TRADES_A_TASK if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
+        size = most if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
         for first in range(0, len(leg.trades), size):
             part = leg.take(slice(first, first + size))
             own = book.slice_of[part.trades], book.quantity[part.trades], groups[part.trades]
@@ -96,6 +97,10 @@ class Round:
 
     def run(self, task: Task) -> tuple[Positions, Array]:
         """The groups that the task's trades belong to, and their sums."""
+        rows, sums = self._sums(task)
+        return rows, sums if task.mix is None else np.einsum("gs,fs->gf", sums[:, :-1] - sums[:, -1:], task.mix)
+
+    def _sums(self, task: Task) -> tuple[Positions, Array]:
         groups, rows = pd.factorize(task.groups)
         if formula := _formula(task.model):
             terms = np.column_stack([task.terms[name] for name in formula.terms._fields])

@@ -11,6 +11,7 @@ import pandas as pd
 from risk import cluster, progress, threads
 from risk.book import Book
 from risk.market.grid import Positions
+from risk.pricing.engine import BLOCK
 from risk.pricing.jets import Array
 from risk.pricing.models import Routine
 from risk.pricing.slices import Linear, Slice, make_slice
@@ -19,6 +20,7 @@ from risk.scenario_set import ScenarioSet
 from risk.tasks import Levels, Round, Task, on_todays_levels, tasks_of
 
 SCENARIOS_A_ROUND = 8192  # the state is held for this many at a time
+VALUES_IN_CACHE = 250_000
 WORTH_THREADS, SHORT_ROUND = 300_000, 50_000_000  # valuations
 
 Grouping = Literal["book", "trade"] | Positions
@@ -75,6 +77,21 @@ def profit_and_loss(book: Book, market: Any, scenarios: ScenarioSet, *, by: Grou
     changes -= revalue(book, market, by=by)
     names = None if not isinstance(by, str) else book.tree.nodes if by == "book" else book.trades["trade_id"]
     return pd.DataFrame(changes.T, scenarios.labels, names, copy=False)
+
+
+def weighted_pnl(book: Book, market: Any, scenarios: ScenarioSet, weights: Array) -> Array:
+    """`weights` (figures x scenarios) times each trade's P&L, which is summed as soon as it is found."""
+    sums, rounds = np.zeros((len(book), len(weights))), []
+    for first in range(0, len(scenarios), BLOCK - 1):  # so that each task holds the unchanged market too
+        span = slice(first, first + BLOCK - 1)
+        part = scenarios.take(span).and_unchanged()
+        tasks = tasks_of(book, np.arange(len(book)), len(part), VALUES_IN_CACHE // len(part))
+        rounds.append((part, [task._replace(mix=weights[:, span]) for task in tasks]))
+    for rows, found in (cluster.run if cluster.takes(scenarios) else _run_here)(book, market, rounds, False):
+        sums[rows] += found
+    if not np.isfinite(sums).all():
+        revalue(book, market, scenarios)  # names the cause
+    return sums.T
 
 
 def todays_slices(book: Book, market: Levels, roll_days: float = 0.0) -> tuple[Linear, Slice]:

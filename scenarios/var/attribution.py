@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from risk.book import Book, stable_order
+from risk.book import Book
 from risk.market.grid import Positions
 from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.problems import InputError, Problem
 from risk.scenario_set import ScenarioSet
+from risk.valuation import weighted_pnl
 from scenarios.var import drivers
 from scenarios.var.distributions import Sample, standard_normal
 from scenarios.var.generators import with_shocks
@@ -80,13 +81,8 @@ class Repricing(NamedTuple):
 
 
 def trade_components(book: Book, market: Market, tail: Repricing) -> Array:
-    """Figures x trades. Only the tail's scenarios are repriced, for some trades at a time."""
-    size, components = max(NUMBERS_AT_ONCE // len(tail.scenarios), 1), np.zeros((len(tail.totals), len(book)))
-    by_slice = stable_order(book.slice_of)
-    for first in range(0, len(book), size):
-        these = by_slice[first : first + size]
-        pnl = scenario_pnl(book.take(these), market, tail.scenarios, "trade")
-        components[:, these] = np.einsum("fs,st->ft", tail.weights, pnl)
+    """Figures x trades. Only the tail's scenarios are repriced."""
+    components = weighted_pnl(book, market, tail.scenarios, tail.weights)
     if len(tail.worst):
         return components
     # Delta-normal's total and its components are two finite differences, which differ in about the fifth digit.

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from risk.book import Book
 from risk.market.history import History
@@ -70,9 +69,7 @@ def scenario_pnl(book: Book, market: Market, scenarios: ScenarioSet, by: Groupin
     """Scenarios x groups. Among few, the unchanged market rides along as one more scenario, which saves a call."""
     if len(scenarios) > SCENARIOS_A_ROUND:
         return profit_and_loss(book, market, scenarios, by=by).to_numpy()
-    shocks = np.hstack([scenarios.shocks, np.zeros((len(scenarios.factors), 1))])
-    labels = pd.Index(np.append(scenarios.labels.to_numpy(object), "unchanged"), object)
-    values = revalue(book, market, replace(scenarios, shocks=shocks, labels=labels, weights=None), by=by)
+    values = revalue(book, market, scenarios.and_unchanged(), by=by)
     return (values[:, :-1] - values[:, -1:]).T
 
 
