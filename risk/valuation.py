@@ -21,7 +21,7 @@ from risk.tasks import Levels, Round, Task, on_todays_levels, tasks_of
 
 SCENARIOS_A_ROUND = 8192  # the state is held for this many at a time
 VALUES_IN_CACHE = 250_000
-WORTH_THREADS, SHORT_ROUND = 300_000, 50_000_000  # valuations
+WORTH_THREADS, SHORT_ROUND = 2_000_000, 50_000_000  # valuations
 
 Grouping = Literal["book", "trade"] | Positions
 

@@ -44,9 +44,10 @@ class _TableSheet(Worksheet):
     """XlsxWriter takes 8 microseconds a cell, so it writes all but the rows under the header, which Arrow joins."""
 
     body: Sequence[_Cells] = ()
+    _write_header = Worksheet._write_rows  # should a release drop it, this fails, where the rows would go missing
 
     def _write_rows(self) -> None:
-        super()._write_rows()
+        self._write_header()
         for first in range(0, self.dim_rowmax, ROWS_AT_ONCE):
             rows = pa.array(np.arange(first, min(first + ROWS_AT_ONCE, self.dim_rowmax)) + 2).cast(TEXT)
             cells = (

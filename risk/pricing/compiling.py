@@ -4,49 +4,67 @@ import hashlib
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from platformdirs import user_cache_path
 
 from risk import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Blanket fastmath would make isnan(nan) false; fused multiply-adds are all that we allow.
-OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
+# Blanket fastmath would make isnan(nan) false; fused multiply-adds are all that we allow. No kernel allocates.
+OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 PROJECT = Path(__file__).parents[2]
 OUR_IMPORTS = re.compile(r"^from ((?:risk|scenarios)[\w.]*) import \(?([\w,\s]+?)\)?$", re.MULTILINE)
 
 _cache_setting = threading.RLock()
 
 
-def kernel(function: Function) -> Function:
-    """A serial kernel that releases the GIL. Numba's own parallel mode aborts under threads and after a fork."""
-    with cache_for(function.__module__) as cached:
-        return numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **OPTIONS)(function)
+def kernel(function: Function, *modules: str) -> Function:
+    """A serial kernel that releases the GIL. Numba's own parallel mode aborts under threads and after a fork.
+
+    `modules` hold any code that it traces and that its own module does not import.
+    """
+    return _cached(numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function), function, modules)
 
 
-@contextmanager
-def cache_for(*modules: str) -> Iterator[bool]:
-    """Point Numba at a folder named for these modules' sources; say whether there is one to write to.
+def callback(function: Callable[..., None], arguments: Sequence[Any], *modules: str) -> CFunc:
+    """Compiled now, for a kernel to call by its `address`."""
+    compiled = _cached(CFunc(function, (arguments, numba.void), {}, dict(OPTIONS)), function, modules)
+    compiled.compile()
+    return compiled
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Without first setting up all that Numba needs in order to compile, which is a tenth of a small run."""
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+
+def _cached(compiled: Any, function: Callable[..., Any], modules: Sequence[str]) -> Any:
+    """In a folder named for the sources, if there is one to write to.
 
     Numba alone misses a change to a callee in another file, and would write into the installed package.
     """
-    sources = sorted({source for module in modules for source in _sources(module)})
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+    sources = sorted({source for module in (function.__module__, *modules) for source in _sources(module)})
+    digest = hashlib.sha256("".join(map(_text, sources)).encode()).hexdigest()[:16]
     with _cache_setting:
-        root, before = _cache_root(), numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(root / digest) if root else before
-        try:
-            yield root is not None
-        finally:
-            numba.config.CACHE_DIR = before
+        if root := _cache_root():
+            before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(root / digest)
+            try:
+                compiled._cache = _Cache(function)
+            finally:
+                numba.config.CACHE_DIR = before
+    return compiled
 
 
 @cache
@@ -60,17 +78,28 @@ def _cache_root() -> Path | None:
 
 
 @cache
-def _sources(module: str) -> frozenset[Path]:
-    """The module's file and those of all that it imports from this project."""
-    found: set[Path] = set()
-    waiting = [module]
+def _text(module: str) -> str:
+    """Empty for a name that is no module."""
+    source = PROJECT / f"{module.replace('.', '/')}.py"
+    return source.read_text(encoding="utf-8") if source.is_file() else ""
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    """What it may import from this project. Only a package, which has no text of its own, holds modules."""
+    found = []
+    for source, names in OUR_IMPORTS.findall(_text(module)):
+        found += [source] if _text(source) else [f"{source}.{name}" for name in re.findall(r"\w+", names)]
+    return found
+
+
+def _sources(module: str) -> set[str]:
+    found, waiting = set[str](), [module]
     while waiting:
-        source = PROJECT.joinpath(*waiting.pop().split(".")).with_suffix(".py")
-        if source not in found and source.is_file():
-            found.add(source)
-            for package, names in OUR_IMPORTS.findall(source.read_text(encoding="utf-8")):
-                waiting += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
-    return frozenset(found)
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += _imports(name)
+    return found
 
 
 class _AnnounceCompiling(event.Listener):

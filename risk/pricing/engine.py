@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 
-from risk.pricing.compiling import OPTIONS, cache_for
+from risk.pricing.compiling import callback, kernel
 from risk.pricing.jets import Array
 from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, store, traced
 from risk.pricing.maths import exp_in_range, where
@@ -29,7 +28,7 @@ SUMS_ROW = FX_ROW + 1
 # How many rows of the state are read for each quantity while a slice is built. Any more are summed beforehand.
 READS = (0, 0, 6, 2, 2, 2, 2, 2, 2)
 TERMS = sum(READS)
-LOOP = types.void(FLOATS, FLOATS, types.float64, FLOATS, types.intp)  # work space, terms, quantity, out, scenarios
+LOOP = FLOATS, FLOATS, types.float64, FLOATS, types.intp  # work space, terms, quantity, out, scenarios
 
 _compiling = threading.Lock()
 
@@ -48,7 +47,7 @@ def copier() -> Callable[..., None]:
 
 def _driving(loop: Any) -> Callable[..., None]:
     work = aligned_zeros((SUMS_ROW + QUANTITIES) * STRIDE)
-    return partial(_driver(), loop.address, work, np.zeros(TERMS, np.intp), np.zeros(TERMS))
+    return partial(_accumulate, loop.address, work, np.zeros(TERMS, np.intp), np.zeros(TERMS))
 
 
 def empty_rows(rows: int, scenarios: slice) -> Array:
@@ -59,16 +58,6 @@ def empty_rows(rows: int, scenarios: slice) -> Array:
 def empty_state(rows: int, scenarios: int) -> Array:
     """Zeros, with a spare row and columns: kernels read whole lanes, and an odd length spreads rows in the cache."""
     return aligned_zeros(rows + 1, -(-scenarios // WIDTH) * WIDTH + LANES)
-
-
-@cache
-def _driver() -> Any:
-    whole, floats, table, flags = types.intp, types.float64[::1], types.float64[:, ::1], types.boolean[::1]
-    numbers = types.intp[::1]
-    grid = numbers, numbers, floats, numbers, flags, flags, floats, floats, types.boolean
-    signature = types.void(whole, floats, numbers, floats, table, whole, *grid, numbers, table, floats, numbers, table)
-    with cache_for(__name__) as cached:
-        return numba.njit(signature, nogil=True, cache=cached, no_cfunc_wrapper=True, **OPTIONS)(_accumulate)
 
 
 @cache
@@ -85,8 +74,7 @@ def _copying_loop() -> Any:
             for s in range(scenarios):
                 out[start + s] = work[s + field * STRIDE]
 
-    with cache_for(__name__) as cached:
-        return numba.cfunc(LOOP, cache=cached, **OPTIONS)(copy)
+    return callback(copy, LOOP)
 
 
 def _slice_writer(first: int, last: int, *, may_be_normal: bool) -> Any:
@@ -120,6 +108,7 @@ def _start_subject(work: Table, s: int, converts: Lanes) -> None:
         work[s + STRIDE * field] = 0.0
 
 
+@kernel
 def _accumulate(
     formula: int, work: Array, read_places: Any, read_weights: Array, state: Array, start: int, starts: Any,
     columns: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array,

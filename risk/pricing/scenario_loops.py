@@ -6,7 +6,6 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -14,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from risk.pricing.compiling import OPTIONS, cache_for
+from risk.pricing.compiling import callback, kernel
 from risk.pricing.jets import Array
 from risk.pricing.lanes import WIDTH, Lanes, Traced
 from risk.pricing.pointers import LANES
@@ -80,7 +79,7 @@ def _each_turn(builder: Any, start: Any, end: Any, width: int, *, fits: bool) ->
 
 
 def adding_loop(
-    value: Callable[[Slice, Any], Lanes], terms: Any, signature: Any, stride: int, widths: Sequence[int]
+    value: Callable[[Slice, Any], Lanes], terms: Any, arguments: Any, stride: int, widths: Sequence[int]
 ) -> Any:
     """A `cfunc` that adds quantity x rate x value to a row. The slice's fields and the rate stand `stride` apart.
 
@@ -100,8 +99,7 @@ def adding_loop(
         _write(name, (work, given, quantity, out, count))
 
     loop.__qualname__ = name = _name(value, body)  # that names its cache file too
-    with cache_for("risk.pricing.engine", value.__module__) as cached:
-        return numba.cfunc(signature, cache=cached, **OPTIONS)(loop)
+    return callback(loop, arguments, "risk.pricing.engine", value.__module__)
 
 
 @cache
@@ -131,8 +129,7 @@ def table_filler(formula: Callable[..., Lanes], terms: Any, *inputs: Any) -> Cal
         _write(name, (given, addresses, out))
 
     fill.__qualname__ = name = _name(formula, body)
-    with cache_for(__name__, formula.__module__) as cached:
-        return numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **OPTIONS)(fill)
+    return kernel(fill, formula.__module__)
 
 
 class Rows:
