@@ -151,6 +151,12 @@ class _TracedTable:
         self.builder.store(self.data.spread(lanes), self.builder.bitcast(address, _FLOATS.as_pointer()), align=8)
 
 
+def align_spills(builder: Any) -> None:
+    """Otherwise the vectors that find no register straddle cache lines, or not, as the stack happens to lie."""
+    builder.function.attributes.alignstack = 64
+    builder.function.attributes.add("noinline")
+
+
 def _register(function: Any, result: Any, applies: Callable[[Any], bool], *patterns: tuple[Any, ...]) -> None:
     class Typing(AbstractTemplate):
         key = staticmethod(function)
@@ -160,6 +166,7 @@ def _register(function: Any, result: Any, applies: Callable[[Any], bool], *patte
 
     def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
         anchor = Traced(builder, None)
+        align_spills(builder)
 
         def stand_in(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.Array):

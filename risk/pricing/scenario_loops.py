@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from risk.pricing.compiling import callback, kernel
 from risk.pricing.jets import Array
-from risk.pricing.lanes import WIDTH, Lanes, Traced
+from risk.pricing.lanes import WIDTH, Lanes, Traced, align_spills
 from risk.pricing.pointers import LANES
 from risk.pricing.slices import Slice
 
@@ -30,6 +30,7 @@ def _write(_context: Any, name: Any, arguments: Any) -> Any:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         given = zip(arguments, cgutils.unpack_tuple(builder, args[1]), strict=True)
         passed = (context.make_array(k)(context, builder, v) if isinstance(k, types.Array) else v for k, v in given)
+        align_spills(builder)
         _bodies[name.literal_value](builder, *passed)
 
     return types.void(name, arguments), build

@@ -22,7 +22,7 @@ from risk.problems import InputError
 from risk.scenario_set import ScenarioSet
 from risk.valuation import SCENARIOS_A_ROUND, revalue
 from scenarios.past import at_levels, history_until, past_levels
-from scenarios.var.generators import with_shocks
+from scenarios.var.generators import draws, with_shocks
 from scenarios.var.measures import Measure
 from scenarios.var.methods import MOST_NUMBERS, Forecaster, Plan, daily_moves
 from scenarios.var.parametric import Quadratic
@@ -59,9 +59,11 @@ class Replay:
 
     def table(self, refit_days: int) -> pd.DataFrame:
         count, fits, forecasts = len(self.days) - 1, list[dict[str, Any]](), list[Forecasts]()
+        is_drawn = "monte_carlo" in self.settings.methods
+        drawn = {"draws": draws(self.daily.factors, self.settings.monte_carlo)} if is_drawn else {}
         with progress.task("Fitting the models", -(-count // refit_days)) as advance:
             for day in range(0, count, refit_days):
-                fits.append({key: fits[0][key] for key in ("draws",) if fits and key in fits[0]})
+                fits.append(dict(drawn))
                 with self._naming(day):
                     scenarios = sum(len(plan.scenarios) for plan in self._forecaster(day, fits[-1]).plans())
                 advance()

@@ -16,7 +16,7 @@ from risk.scenario_set import ScenarioSet
 from scenarios.var.measures import expected_shortfall, value_at_risk
 from scenarios.var.settings import Covariance, MonteCarlo, VarSettings
 
-PATHS_A_TASK = 16_384
+PATHS_A_TASK = 2048
 RESHAPED = 0.05  # a smile quote's move against its ATM vol, as a share of that vol, past which the fit is tried first
 
 
@@ -78,11 +78,14 @@ def draws(factors: Sequence[str], settings: MonteCarlo) -> Array:
     return unit
 
 
-def correlated(root: Array, unit: Array) -> Array:
-    shocks = np.empty_like(unit)
+def correlate(root: Array, unit: Array) -> None:
+    """In place, as fresh memory costs as much as the product."""
+
+    def multiply(paths: slice) -> None:
+        unit[:, paths] = root @ unit[:, paths]
+
     with threads.without_blas_threads():
-        threads.in_runs(lambda run: np.matmul(root, unit[:, run], out=shocks[:, run]), unit.shape[1], PATHS_A_TASK)
-    return shocks
+        threads.in_runs(multiply, unit.shape[1], PATHS_A_TASK)
 
 
 def with_possible_smiles(market: Market, made_up: ScenarioSet) -> tuple[ScenarioSet, int]:

@@ -77,7 +77,7 @@ def scenario_pnl(book: Book, market: Market, scenarios: ScenarioSet, by: Groupin
 class Forecaster:
     """Plans for one day. `daily` ends on that day, so nothing later can be seen.
 
-    `fitted` keeps what is slow to find, and may be handed to a later day's forecaster.
+    `fitted` keeps what is slow to find, and may be handed to a later day's forecaster. It may bring the `draws`.
     """
 
     book: Book
@@ -122,8 +122,9 @@ class Forecaster:
         if method == "stressed":
             return self._stressed(horizon)
         if method == "monte_carlo":
-            unit = _once(self.fitted, "draws", lambda: generators.draws(self.daily.factors, settings.monte_carlo))
-            shocks = generators.correlated(self._covariance[0] * math.sqrt(horizon), unit)
+            kept = self.fitted.get("draws")
+            shocks = generators.draws(self.daily.factors, settings.monte_carlo) if kept is None else kept.copy()
+            generators.correlate(self._covariance[0] * math.sqrt(horizon), shocks)
             return generators.with_shocks(self.daily, shocks, horizon)
         window = self.daily.take(slice(-(settings.window + horizon - 1), None))
         if method in ("filtered_ewma", "filtered_garch"):
