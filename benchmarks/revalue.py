@@ -9,7 +9,7 @@ TRADES, SCENARIOS = 100_000, 1_000
 
 def rate(products=("european",), *, smile=False, trades=TRADES):
     book, market, scenarios = loaded(trades, SCENARIOS, products, smile=smile)
-    return trades * SCENARIOS / seconds(lambda: revalue(book, market, scenarios))
+    return trades * SCENARIOS / seconds(lambda: revalue(book, market, scenarios), 5)
 
 
 def main():

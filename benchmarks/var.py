@@ -35,14 +35,14 @@ def attribution_share():
     with tempfile.TemporaryDirectory() as folder:
         split = write_day(f"{folder}/split", RUN_TRADES, WINDOW)
         plain = write_day(f"{folder}/plain", RUN_TRADES, WINDOW, attribution={"books": []})
-        return seconds(lambda: reports.run(split), 2) / seconds(lambda: reports.run(plain), 2) - 1
+        return seconds(lambda: reports.run(split), 5) / seconds(lambda: reports.run(plain), 5) - 1
 
 
 def main():
     book, history = loaded()
     full = rate()
     for work, valuations in ((backtest, DAYS * WINDOW * TRADES), (monte_carlo, PATHS * TRADES)):
-        share = valuations / seconds(lambda: work(book, history), 2) / full  # noqa: B023
+        share = valuations / seconds(lambda: work(book, history), 5) / full  # noqa: B023
         report(f"{work.__name__}: {valuations:,} valuations, against revalue's rate", share, 0.5)
         megabytes = process("-c", f"from benchmarks import var; var.{work.__name__}(*var.loaded())")[1]
         report(f"{work.__name__}: peak memory", megabytes, 1024, unit=" MB", at_most=True)

@@ -46,11 +46,6 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def in_runs(work: Callable[[slice], Outcome], length: int, size: int) -> list[Outcome]:
-    """`work` on each run of `size` places."""
-    return list(in_order(work, (slice(first, first + size) for first in range(0, length, size))))
-
-
 def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
     """`map` on threads. Only a few outcomes wait at a time, so memory does not grow with the number of tasks."""
     tasks = list(tasks)

@@ -81,11 +81,12 @@ def draws(factors: Sequence[str], settings: MonteCarlo) -> Array:
 def correlate(root: Array, unit: Array) -> None:
     """In place, as fresh memory costs as much as the product."""
 
-    def multiply(paths: slice) -> None:
-        unit[:, paths] = root @ unit[:, paths]
+    def multiply(first: int) -> None:
+        paths = unit[:, first : first + PATHS_A_TASK]
+        paths[:] = root @ paths
 
     with threads.without_blas_threads():
-        threads.in_runs(multiply, unit.shape[1], PATHS_A_TASK)
+        list(threads.in_order(multiply, range(0, unit.shape[1], PATHS_A_TASK)))
 
 
 def with_possible_smiles(market: Market, made_up: ScenarioSet) -> tuple[ScenarioSet, int]:

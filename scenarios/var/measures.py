@@ -6,7 +6,7 @@ Each is a weighted mean of some of the losses. `Tail` holds those weights, which
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -33,8 +33,8 @@ SHORTFALL_RULES: dict[ShortfallRule, tuple[str, Callable[[Any], Any]]] = {
     "floor": ("floor(n p)", np.floor),
     "ceiling": ("ceil(n p)", np.ceil),
 }
-NUMBERS_A_TASK = 150_000
-TAIL_PARTS = 16  # sorting one part in so many serves most figures and their intervals
+LONG_VECTOR, SAMPLED_PART = 20_000, 32
+TAIL_PARTS = 32  # sorting one part in so many serves most figures and their intervals
 COVERAGE = 0.95
 NORMAL_WIDTH = 1.959963984540054  # standard errors either side, at that coverage
 
@@ -82,13 +82,10 @@ class Losses:
         """Each book's lowest P&Ls, in order. Only the tail is sorted."""
         if depth > len(self._worst):
             kept = min(max(depth, self.count // TAIL_PARTS), self.count)
-            worst = np.empty((self.pnl.shape[1], kept))
-
-            def fill(books: slice) -> None:
-                worst[books] = np.sort(np.partition(self.pnl.T[books], kept - 1)[:, :kept])
-
-            threads.in_runs(fill, len(worst), NUMBERS_A_TASK // self.count + 1)
-            self._worst = worst.T
+            if self.count < LONG_VECTOR:
+                self._worst = np.sort(np.partition(self.pnl.T, kept - 1)[:, :kept]).T
+            else:
+                self._worst = np.array(list(threads.in_order(partial(_lowest, count=kept), self.pnl.T))).T
         return self._worst[:depth]
 
     @cached_property
@@ -155,6 +152,14 @@ class Losses:
         excess = np.maximum(-self.worst(depth) - self.mean_over(tail), 0.0)
         mean, square = ((excess**power * self._sorted_weights[:depth]).sum(axis=0) for power in (1, 2))
         return np.sqrt(np.maximum(square - mean**2, 0.0) / self.independent(confidence)) / (1 - confidence)
+
+
+def _lowest(vector: Array, count: int) -> Array:
+    """In order. A sample says roughly where they end, which spares sorting most of the others."""
+    sample = vector[::SAMPLED_PART]
+    place = min(math.ceil(count / SAMPLED_PART + 4 * math.sqrt(count / SAMPLED_PART)), len(sample) - 1)
+    low = vector[vector <= np.partition(sample, place)[place]]
+    return np.sort(low if len(low) >= count else vector)[:count]
 
 
 def value_at_risk(pnl: Any, confidence: float, rule: QuantileRule = "ceiling", weights: Array | None = None) -> Array:
