@@ -1,6 +1,7 @@
 """A backtest and a Monte Carlo VaR against `revalue`'s own benchmark rate, and what attribution adds to a run."""
 
 import tempfile
+from functools import partial
 
 import reports
 import risk
@@ -35,7 +36,8 @@ def attribution_share():
     with tempfile.TemporaryDirectory() as folder:
         split = write_day(f"{folder}/split", RUN_TRADES, WINDOW)
         plain = write_day(f"{folder}/plain", RUN_TRADES, WINDOW, attribution={"books": []})
-        return seconds(lambda: reports.run(split), 5) / seconds(lambda: reports.run(plain), 5) - 1
+        times = [[seconds(partial(reports.run, config), 1) for config in (split, plain)] for _ in range(4)]
+        return min(row[0] for row in times) / min(row[1] for row in times) - 1
 
 
 def main():

@@ -20,6 +20,7 @@ from risk.scenario_set import ScenarioSet
 # Sums run in an order that these sizes fix, so the number of threads or workers cannot change a result.
 TRADES_A_TASK = 4096
 VALUATIONS_A_TASK = 4_000_000
+FEWEST_SCENARIOS_A_TASK = 512
 ROUTINE_COST = 2000  # roughly, in valuations by formula
 
 
@@ -60,8 +61,8 @@ def tasks_of(book: Book, groups: Positions, scenarios: int, most: int = TRADES_A
         for first in range(0, len(leg.trades), size):
             part = leg.take(slice(first, first + size))
             own = book.slice_of[part.trades], book.quantity[part.trades], groups[part.trades]
-            blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 4)
-            span = engine.BLOCK * (blocks if _formula(leg.model) else 1)
+            blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 2)
+            span = engine.BLOCK * blocks if _formula(leg.model) else FEWEST_SCENARIOS_A_TASK
             for start in range(0, scenarios, span):
                 yield Task(leg.model, part.trades, part.terms, *own, slice(start, min(start + span, scenarios)))
 

@@ -11,13 +11,12 @@ import pandas as pd
 from risk import cluster, progress, threads
 from risk.book import Book
 from risk.market.grid import Positions
-from risk.pricing.engine import BLOCK
 from risk.pricing.jets import Array
 from risk.pricing.models import Routine
 from risk.pricing.slices import Linear, Slice, make_slice
 from risk.problems import InputError
 from risk.scenario_set import ScenarioSet
-from risk.tasks import Levels, Round, Task, on_todays_levels, tasks_of
+from risk.tasks import FEWEST_SCENARIOS_A_TASK, Levels, Round, Task, on_todays_levels, tasks_of
 
 SCENARIOS_A_ROUND = 8192  # the state is held for this many at a time
 VALUES_IN_CACHE = 250_000
@@ -85,8 +84,9 @@ def profit_and_loss(book: Book, market: Any, scenarios: ScenarioSet, *, by: Grou
 def weighted_pnl(book: Book, market: Any, scenarios: ScenarioSet, weights: Array) -> Array:
     """`weights` (figures x scenarios) times each trade's P&L, which is summed as soon as it is found."""
     sums, rounds = np.zeros((len(book), len(weights))), []
-    for first in range(0, len(scenarios), BLOCK - 1):  # so that each task holds the unchanged market too
-        span = slice(first, first + BLOCK - 1)
+    size = FEWEST_SCENARIOS_A_TASK - 1  # so that each task holds the unchanged market too
+    for first in range(0, len(scenarios), size):
+        span = slice(first, first + size)
         part = scenarios.take(span).and_unchanged()
         tasks = tasks_of(book, np.arange(len(book)), len(part), VALUES_IN_CACHE // len(part))
         rounds.append((part, [task._replace(mix=weights[:, span]) for task in tasks]))

@@ -17,7 +17,7 @@ from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_
 from risk.pricing.scenario_loops import adding_loop
 from risk.pricing.slices import CARRY, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
 
-BLOCK = 512  # scenarios
+BLOCK = 1024  # scenarios
 STRIDE = BLOCK + LANES  # a power of two would put all rows in the same cache sets
 FEW_TERMS = 4  # a formula with more is too long to gain from four vectors at once
 

@@ -10,7 +10,7 @@ from benchmarks.support import loaded
 from risk import threads
 from risk.pricing import engine
 from risk.pricing.models import Formula
-from risk.valuation import todays_slices
+from risk.valuation import todays_slices, weighted_pnl
 from tests.core.support import SLOPED, history_of, quotes, trades, valued
 
 
@@ -59,6 +59,20 @@ def test_a_carry_with_more_pillars_than_the_kernel_reads_at_once_is_summed_whole
     today = todays_slices(book, history.today)[1]
     expected = 1e6 * today.discount * (today.forward - 1.2)
     assert risk.revalue(book, history.today)[0] == pytest.approx(expected, rel=1e-12)
+
+
+def test_weighted_pnl_is_the_weights_times_each_trades_pnl(large):
+    book, market, scenarios = large
+    book, weights = book.take(slice(3000)), np.random.default_rng(0).normal(size=(2, len(scenarios)))
+    expected = weights @ risk.profit_and_loss(book, market, scenarios, by="trade").to_numpy()
+    np.testing.assert_allclose(weighted_pnl(book, market, scenarios, weights), expected, rtol=1e-9, atol=1e-5)
+
+
+def test_a_smile_does_not_depend_on_the_scenarios_beside_it(large):
+    book, market, scenarios = large
+    some = [7, 300, 599]
+    whole, apart = (market.state(chosen, book.factors) for chosen in (scenarios, scenarios.take(some)))
+    assert np.array_equal(whole[:, some], apart)
 
 
 def test_a_scenario_is_the_book_valued_on_that_market():

@@ -96,3 +96,14 @@ def test_binomial_agrees_with_scipy():
 def test_refusals(pnl, confidence, words):
     with pytest.raises(InputError, match=words):
         value_at_risk(pnl, confidence)
+
+
+@pytest.mark.parametrize("kind", ["random", "ascending", "tied", "worst where sampled"])
+def test_the_tail_of_a_long_vector_is_that_of_a_full_sort(kind):
+    pnl = np.random.default_rng(0).standard_t(3, (50_001, 2))
+    if kind == "worst where sampled":
+        pnl[::32] -= 1000
+    pnl = np.sort(pnl, axis=0) if kind == "ascending" else pnl.round() if kind == "tied" else pnl
+    losses = Losses(pnl)
+    for depth in (1, 3000, len(pnl)):
+        assert np.array_equal(losses.worst(depth), np.sort(pnl, axis=0)[:depth])
