@@ -38,7 +38,7 @@ def kernel(function: Function, *modules: str) -> Function:
 
 def callback(function: Callable[..., None], arguments: Sequence[Any], *modules: str) -> CFunc:
     """Compiled now, for a kernel to call by its `address`."""
-    compiled = _cached(CFunc(function, (arguments, numba.void), {}, dict(OPTIONS)), function, modules)
+    compiled = _cached(CFunc(function, (tuple(arguments), numba.void), {}, dict(OPTIONS)), function, modules)
     compiled.compile()
     return compiled
 
