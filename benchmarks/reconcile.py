@@ -37,7 +37,8 @@ def speed(folder):
     figures = planted.Vendor(trades, support.market(SCENARIOS + 1), faults).figures()
     planted.rounded(planted.with_noise(figures, noisy), "cents").to_csv(folder / "vendor.csv", index=False)
     daily = min(support.mrisk("run", "--config", config, "--out", folder / f"run{n}")[0] for n in range(2))
-    seconds, megabytes = support.mrisk("reconcile", folder / "vendor.csv", "--config", config, "--out", folder / "out")
+    command = "reconcile", folder / "vendor.csv", "--config", config, "--out"
+    seconds, megabytes = min(support.mrisk(*command, folder / f"out{n}") for n in range(2))
     print(f"{TRADES:,} trades: the daily run takes {daily:.1f} s, and reconcile {seconds:.1f} s in {megabytes:,.0f} MB")
     support.report(
         f"Reconcile {TRADES:,} trades with 5% breaks, over their daily run", seconds / daily, 3, at_most=True

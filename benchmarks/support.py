@@ -1,12 +1,14 @@
 """Seeded markets and books of any size, and ways to time work on them."""
 
 import compileall
+import gc
 import os
 import subprocess
 import sys
 import time
 from functools import cache
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -109,6 +111,14 @@ def seconds(work, repeats=3):
         work()
         best = min(best, time.perf_counter() - start)
     return best
+
+
+def time_ratio(work, peer, pairs=9):
+    """The median over runs taken in turn, so that a machine whose speed drifts slows both alike."""
+    work(), peer()
+    return float(
+        np.median([timeit(work, gc.enable, number=1) / timeit(peer, gc.enable, number=1) for _ in range(pairs)])
+    )
 
 
 def process(*arguments, folder=ROOT, **environment):

@@ -5,8 +5,8 @@ from functools import partial
 
 import reports
 import risk
-from benchmarks.revalue import rate
-from benchmarks.support import market, positions, process, report, seconds, write_day
+from benchmarks import revalue, support
+from benchmarks.support import market, positions, process, report, time_ratio, write_day
 from risk.market.settings import MarketSettings
 from scenarios.backtest.replay import Replay
 from scenarios.var.methods import Forecaster, daily_moves, scenario_pnl
@@ -36,15 +36,14 @@ def attribution_share():
     with tempfile.TemporaryDirectory() as folder:
         split = write_day(f"{folder}/split", RUN_TRADES, WINDOW)
         plain = write_day(f"{folder}/plain", RUN_TRADES, WINDOW, attribution={"books": []})
-        times = [[seconds(partial(reports.run, config), 1) for config in (split, plain)] for _ in range(4)]
-        return min(row[0] for row in times) / min(row[1] for row in times) - 1
+        return time_ratio(partial(reports.run, split), partial(reports.run, plain)) - 1
 
 
 def main():
     book, history = loaded()
-    full = rate()
+    full = partial(risk.revalue, *support.loaded(revalue.TRADES, revalue.SCENARIOS))
     for work, valuations in ((backtest, DAYS * WINDOW * TRADES), (monte_carlo, PATHS * TRADES)):
-        share = valuations / seconds(lambda: work(book, history), 5) / full  # noqa: B023
+        share = valuations / (revalue.TRADES * revalue.SCENARIOS) / time_ratio(partial(work, book, history), full)
         report(f"{work.__name__}: {valuations:,} valuations, against revalue's rate", share, 0.5)
         megabytes = process("-c", f"from benchmarks import var; var.{work.__name__}(*var.loaded())")[1]
         report(f"{work.__name__}: peak memory", megabytes, 1024, unit=" MB", at_most=True)

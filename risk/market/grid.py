@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,12 +92,12 @@ class Grid(ABC):
         return np.where(years > 1e-14, years, 0.0), np.maximum(delivery, 0.0)
 
     def _build(self, slices: Positions, *times: Array, quantities: int = QUANTITIES) -> sparse.csr_array:
-        parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
-        for quantity, where, rows, weights in self.entries(slices, *times):
-            if quantity < quantities:
-                each = np.zeros(len(where), int)
-                parts.append((QUANTITIES * where + quantity, each + rows, each + weights))
-        rows, columns, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
+        parts = [entry for entry in self.entries(slices, *times) if entry[0] < quantities]
+        ends = np.cumsum([0, *(len(part[1]) for part in parts)]).tolist()
+        (numbers, places, columns), weights = np.empty((3, ends[-1]), np.intp), np.empty(ends[-1])
+        for (start, end), part in zip(pairwise(ends), parts, strict=True):
+            numbers[start:end], places[start:end], columns[start:end], weights[start:end] = part
+        rows = QUANTITIES * places + numbers
         matrix = sparse.csr_array((weights, (rows, columns)), shape=(QUANTITIES * len(slices), self.state_rows))
         matrix.eliminate_zeros()
         matrix.indptr, matrix.indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
@@ -154,9 +156,15 @@ class Wiring:
 
     def _accrual(self, quantity: int, where: Positions, curve: Curve, years: Array, sign: float) -> Entries:
         rows = np.array([self.layout.state.first_row[name] for name in curve.names])
-        lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
+        lower, upper, on_lower, on_upper = _accrual_weights(curve.years.tobytes(), years.tobytes())
         yield quantity, where, rows[lower], sign * on_lower
         yield quantity, where, rows[upper], sign * on_upper
+
+
+@lru_cache(16)
+def _accrual_weights(pillars: bytes, years: bytes) -> tuple[Positions, Positions, Array, Array]:
+    """Most curves share their pillars, and carry and discounting their times."""
+    return accrual_weights(np.frombuffer(pillars), np.frombuffer(years))
 
 
 @dataclass(eq=False, kw_only=True)
