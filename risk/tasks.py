@@ -55,7 +55,8 @@ def _formula(model: Model) -> Formula | None:
     return model if isinstance(model, Formula) else model.formula
 
 
-def tasks_of(book: Book, groups: Positions, scenarios: int, most: int = TRADES_A_TASK) -> Iterator[Task]:
+def tasks_of(book: Book, groups: Positions, scenarios: int, most: int | None = None) -> Iterator[Task]:
+    most = most or TRADES_A_TASK
     for leg in book.legs:
         size = most if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
         for first in range(0, len(leg.trades), size):

@@ -14,6 +14,7 @@ import risk
 from benchmarks.dask_cluster import local_cluster
 from benchmarks.support import loaded
 from risk import cluster, progress
+from risk.valuation import weighted_pnl
 from tests import FIRST_DAY, ROOT
 
 
@@ -35,9 +36,10 @@ def parcels_done(workers):
 
 
 def test_workers_give_the_bits_that_threads_give(workers, work):
-    before = parcels_done(workers)
+    before, weights = parcels_done(workers), np.ones((1, len(work[2])))
     with cluster.using(workers.address):
-        remote = risk.revalue(*work)
+        remote, weighted = risk.revalue(*work), weighted_pnl(*work, weights)
+    assert np.array_equal(weighted, weighted_pnl(*work, weights))
     assert parcels_done(workers) > before
     assert np.array_equal(remote, risk.revalue(*work))
 
