@@ -1,6 +1,7 @@
 """`mrisk run --from --to`: the daily run for each of many past days."""
 
 import datetime
+import gc
 from collections.abc import Collection
 from pathlib import Path
 
@@ -58,6 +59,7 @@ def backfill(
                 )
             except InputError as error:
                 outcomes[date] = error
+            gc.collect()  # reference cycles hold a day's arrays, and are too few objects to set off the collector
             advance()
     table, findings = _days(outcomes, history, kept)
     if len(outcomes) < len(dates):

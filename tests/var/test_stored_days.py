@@ -1,6 +1,8 @@
 """What works on stored runs: filling them in, explain, whatif and the backtest against actual P&L."""
 
+import gc
 import shutil
+import weakref
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from typer.testing import CliRunner
 import reports
 from reports import store
 from reports.cli import app
+from reports.jobs import backfill
 from risk.problems import InputError
 from scenarios.var import proposed
 from tests.core.support import FLAT, quotes, trades
@@ -63,6 +66,23 @@ def test_past_days_are_filled_in_as_single_runs_would(filled, config):
     assert [str(day) for day in store.days(config.parent / "out")] == DAYS
     single = reports.run(config, as_of=DAYS[2], write=False)
     pd.testing.assert_frame_equal(single["var"], store.load(config.parent / "out" / DAYS[2])["var"], check_exact=True)
+
+
+def test_a_filled_day_is_freed_before_the_next_is_run(config, monkeypatch):
+    books, alive, run_steps = [], [], backfill.run_steps
+
+    def watched(day, chosen):
+        alive.append(sum(book() is not None for book in books))
+        books.append(weakref.ref(day.book))
+        return run_steps(day, chosen)
+
+    monkeypatch.setattr(backfill, "run_steps", watched)
+    gc.disable()  # as good as it is under the command line
+    try:
+        reports.backfill(config, start=DAYS[-3], end=DAYS[-1], rerun=True)
+    finally:
+        gc.enable()
+    assert alive == [0, 0, 0]
 
 
 def test_stored_days_are_kept_and_a_refused_day_is_named(config):
