@@ -102,8 +102,8 @@ class _Moved(RoutineBatch):
             return make_slice(given, anchor, grid.atm_shift[self.slices, None], grid.is_normal[self.slices, None])
 
     def along(self, trades: Positions, years: Array) -> Path:
-        path = super().along(trades, years)
-        log_forward, variance, log_discount = (table[path.row].repeat(self.shifts.shape[1], 1) for table in path[1:])
+        tables = super().along(trades, years).by_point()
+        log_forward, variance, log_discount = (table.repeat(self.shifts.shape[1], axis=1) for table in tables)
         return Path(np.arange(len(trades)), log_forward + self.shifts[trades], variance, log_discount)
 
 

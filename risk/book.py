@@ -10,16 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from risk.codes import members
 from risk.market.grid import Grid, Positions
 from risk.pricing.jets import Array
 from risk.pricing.models import Model
 
 TOTAL = "ALL"
-
-
-def stable_order(numbers: Positions) -> Positions:
-    """A stable `argsort` of slice numbers. NumPy sorts short integers by radix, which is ten times faster."""
-    return np.argsort(numbers.astype(np.int16) if numbers.max(initial=0) < 2**15 else numbers, kind="stable")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +118,7 @@ class Book:
         """The priced trades of each underlying. Cash stands under its pair with the reporting currency."""
         names, of_slice = np.unique(self.grid.underlying(np.arange(len(self.grid))), return_inverse=True)
         numbers = of_slice[self.slice_of[self.priced]]
-        return {str(names[number]): self.priced[numbers == number] for number in np.flatnonzero(np.bincount(numbers))}
+        return {str(names[numbers[own[0]]]): self.priced[own] for own in members(numbers)}
 
     @cached_property
     def parts(self) -> dict[str, "Book"]:

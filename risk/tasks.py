@@ -14,6 +14,7 @@ from risk.market.grid import Grid, Positions
 from risk.pricing import engine
 from risk.pricing.jets import Array
 from risk.pricing.models import Formula, Model, Path, Routine
+from risk.pricing.pointers import aligned_zeros
 from risk.pricing.slices import QUANTITIES, Linear, Slice
 from risk.scenario_set import ScenarioSet
 
@@ -106,7 +107,7 @@ class Round:
         groups, rows = pd.factorize(task.groups)
         if formula := _formula(task.model):
             terms = np.column_stack([task.terms[name] for name in formula.terms._fields])
-            sums = engine.empty_rows(len(rows), task.scenarios)
+            sums = aligned_zeros(len(rows), engine.padded_width(task.scenarios))
             self.drive(engine.accumulator(formula), task.scenarios, task.slices, terms, task.quantity, groups, sums)
             return rows, sums[:, : task.scenarios.stop - task.scenarios.start]
         assert isinstance(task.model, Routine)
@@ -147,7 +148,7 @@ class RoutineBatch:
     def fields(self) -> Array:
         """Those of a slice, then the rate to the reporting currency: each trades x scenarios."""
         count = len(self.slices)
-        rows = np.empty(((engine.FX_ROW + 1) * count, engine.empty_rows(0, self.scenarios).shape[1]))
+        rows = np.empty(((engine.FX_ROW + 1) * count, engine.padded_width(self.scenarios)))
         apart = np.full((count, 1), float(count * rows.shape[1]))
         self.round.drive(engine.copier(), self.scenarios, self.slices, apart, np.ones(count), np.arange(count), rows)
         used = rows[:, : self.scenarios.stop - self.scenarios.start]

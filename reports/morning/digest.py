@@ -15,8 +15,8 @@ from reports import store
 from reports.pages import Column, money
 from reports.pages.tables import rows_with
 from reports.result import Result
-from risk.audit.codes import members
 from risk.book import TOTAL
+from risk.codes import members
 from risk.problems import InputError
 from risk.tables.grid import TEXT
 

@@ -15,7 +15,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Indel, Levenshtein
 
 from risk import threads
-from risk.audit.codes import combined
+from risk.codes import combined
 
 NEIGHBOURS = 4
 LEAST_SIMILARITY = 0.8

@@ -7,9 +7,9 @@ import pandas as pd
 
 from risk.audit import duplicates
 from risk.audit.benford import benford
-from risk.audit.codes import combined
 from risk.audit.duplicates import Texts, repeats
 from risk.audit.groups import group_factors
+from risk.codes import combined
 
 HIGH_RSF = 10.0  # a slipped decimal point
 HIGH_NFF = 0.5

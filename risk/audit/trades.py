@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from risk.audit.codes import combined, members
 from risk.audit.robust import MAD_TO_SIGMA
 from risk.book import Book
+from risk.codes import combined, members
 from risk.greeks.units import Marks
 from risk.market.checks import REALISED_DAYS, realised_vol
 from risk.market.dates import DAYS_A_YEAR, as_days, years_between

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from risk import progress, threads
-from risk.book import Book, stable_order
+from risk.book import Book
+from risk.codes import stable_order
 from risk.greeks.differences import by_routine, finite_differences
 from risk.greeks.exact import exact_derivatives
 from risk.greeks.units import GREEKS, Derivatives, Marks, in_desk_units

@@ -89,7 +89,9 @@ class History:
             return {name: zeros_from_deposits(self._raw[name][rows], years[name], day_count) for name in names}
         curve = by_tenor(self.layout.named("IR", currency))
         curve = curve[: curve.index(names[-1]) + 1]
-        zeros = self._bootstrapped.setdefault(curve[-1], np.full((len(self.days), len(curve)), np.nan))
+        if curve[-1] not in self._bootstrapped:
+            self._bootstrapped[curve[-1]] = np.full((len(self.days), len(curve)), np.nan)
+        zeros = self._bootstrapped[curve[-1]]
         if len(new := rows[np.isnan(zeros[rows]).all(axis=1)]):
             yields = np.column_stack([self._raw[name][new] for name in curve])
             zeros[new] = zeros_from_par(yields, list(map(tenor_of, curve)), self.as_of, source.coupons_per_year)

@@ -50,9 +50,9 @@ def _driving(loop: Any) -> Callable[..., None]:
     return partial(_accumulate, loop.address, work, np.zeros(TERMS, np.intp), np.zeros(TERMS))
 
 
-def empty_rows(rows: int, scenarios: slice) -> Array:
-    """For a kernel's results, which come in whole vectors."""
-    return aligned_zeros(rows, -(-(scenarios.stop - scenarios.start) // LANES) * LANES)
+def padded_width(scenarios: slice) -> int:
+    """Of a kernel's results, which come in whole vectors."""
+    return -(-(scenarios.stop - scenarios.start) // LANES) * LANES
 
 
 def empty_state(rows: int, scenarios: int) -> Array:

@@ -97,13 +97,6 @@ def minimum(x: Number, cap: Number) -> Number:
     return where(x > cap, cap, x)
 
 
-def ncdf(x: Number) -> Number:
-    """The standard normal distribution function."""
-    size = minimum(absolute(x), 1e15)
-    tail = exp(-0.5 * size * size) * scaled_tail(size)
-    return where(x > 0.0, 1.0 - tail, tail)
-
-
 @on_lanes(branches.only_if)
 def only_if(condition: Any, compute: Callable[[], Number], otherwise: Number = 0.0) -> Number:
     """`where(condition, compute(), otherwise)`, but with no work if it holds nowhere. Both may be tuples."""

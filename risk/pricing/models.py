@@ -32,6 +32,10 @@ class Path(NamedTuple):
     variance: Array  # ATM vol squared x years
     log_discount: Array
 
+    def by_point(self) -> tuple[Array, Array, Array]:
+        """The three tables, with a row for each point that was asked for."""
+        return self.log_forward[self.row], self.variance[self.row], self.log_discount[self.row]
+
 
 class Batch(Protocol):
     """A few trades under a block of scenarios, as a routine sees them."""

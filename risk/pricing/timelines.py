@@ -29,8 +29,7 @@ class Timelines(NamedTuple):
         counts = [len(years) for years in times]
         trade = np.arange(len(times)).repeat(counts)
         years = np.minimum(np.maximum(np.concatenate(times) - elapsed, 0.0), batch.years[trade])
-        path = batch.along(trade, years)
-        return cls(np.add.accumulate([0, *counts]), trade, years, *(table[path.row] for table in path[1:]))
+        return cls(np.add.accumulate([0, *counts]), trade, years, *batch.along(trade, years).by_point())
 
     def spans(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(self.starts.tolist())]

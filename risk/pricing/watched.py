@@ -65,8 +65,7 @@ class _InAsset:
         return market._replace(forward=forward, log_forward=log_forward, discount=discount, log_discount=log_discount)
 
     def along(self, trades: Any, years: Array) -> Path:
-        path = self.batch.along(trades, years)
-        log_forward, variance, log_discount = (table[path.row] for table in path[1:])
+        log_forward, variance, log_discount = self.batch.along(trades, years).by_point()
         carry = log_forward - self.batch.market.log_spot[trades]
         return Path(np.arange(len(trades)), log_forward + variance, variance, log_discount + carry)
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from risk.book import Book, Leg, stable_order
+from risk.book import Book, Leg
+from risk.codes import stable_order
 from risk.market.grid import Positions
 from risk.pricing.models import Model, Routine
 from risk.pricing.slices import Slice

@@ -11,8 +11,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from risk.audit.codes import members
 from risk.book import Book
+from risk.codes import members
 from risk.greeks.units import Marks
 from risk.market.history import History
 from risk.pricing.jets import Array

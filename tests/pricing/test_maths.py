@@ -15,6 +15,13 @@ def exact_scaled_tail(x):
     return mpmath.ncdf(-x) * mpmath.exp(x * x / 2)
 
 
+def ncdf(x):
+    """The normal distribution function, put together as the formulas do it."""
+    size = maths.minimum(maths.absolute(x), 1e15)
+    tail = maths.exp(-0.5 * size * size) * maths.scaled_tail(size)
+    return maths.where(x > 0.0, 1.0 - tail, tail)
+
+
 CASES = {
     "exp": (maths.exp, mpmath.exp, np.r_[GRID, 700 * GRID], 5e-16),
     "exp_in_range": (maths.exp_in_range, mpmath.exp, 6 * GRID, 5e-16),
@@ -22,8 +29,8 @@ CASES = {
     "log": (maths.log, mpmath.log, np.exp(np.r_[GRID / 100, GRID, 700 * GRID]), 6e-16),
     "scaled_tail": (maths.scaled_tail, exact_scaled_tail, np.abs(np.r_[0, 3 * GRID, 39 * GRID]), 5e-15),
     "scaled_tail_far": (maths.scaled_tail, exact_scaled_tail, 39 * np.exp(12 * np.abs(GRID)), 5e-15),
-    "ncdf": (maths.ncdf, mpmath.ncdf, 5 * GRID, 8e-15),
-    "ncdf_far": (maths.ncdf, mpmath.ncdf, 37 * GRID, 2e-13),
+    "ncdf": (ncdf, mpmath.ncdf, 5 * GRID, 8e-15),
+    "ncdf_far": (ncdf, mpmath.ncdf, 37 * GRID, 2e-13),
 }
 
 
@@ -58,7 +65,7 @@ def test_compiled_and_python_versions_agree_with_mpmath(case):
     [
         (maths.exp, [np.nan, -np.inf, -800, 800], [np.nan, 0, 0, np.inf]),
         (maths.log, [np.nan, -1, 0, np.inf], [np.nan, np.nan, -np.inf, np.inf]),
-        (maths.ncdf, [np.nan, -np.inf, np.inf, 0], [np.nan, 0, 1, 0.5]),
+        (ncdf, [np.nan, -np.inf, np.inf, 0], [np.nan, 0, 1, 0.5]),
     ],
 )
 def test_kernels_keep_nan_and_infinity(function, points, expected):
@@ -69,7 +76,7 @@ def test_kernels_keep_nan_and_infinity(function, points, expected):
 @pytest.mark.parametrize("x", [0.0, 0.3, -2.0, 40.0])
 def test_jets_give_the_derivatives_that_mpmath_finds(x):
     jet = Jet(np.array([x]), np.ones((1, 1)), np.zeros((1, 1)), ([0], [0]))
-    ours = maths.ncdf(jet) * maths.log(3 + jet) / maths.sqrt(4 + jet) - maths.scaled_tail(2 + jet)
+    ours = ncdf(jet) * maths.log(3 + jet) / maths.sqrt(4 + jet) - maths.scaled_tail(2 + jet)
 
     def exact(x):
         return mpmath.ncdf(x) * mpmath.log(3 + x) / mpmath.sqrt(4 + x) - exact_scaled_tail(2 + x)

@@ -143,7 +143,7 @@ def _steps_needed(batch: Batch, trades: Rows, start: Array, end: Array) -> NDArr
     """The fewest steps within which carry, and interest if it matters, are nearly in proportion to variance."""
     times = np.linspace(start, end, STEP_COUNTS[-1] + 1, axis=1)
     path = batch.along(trades.repeat(times.shape[1]), times.ravel())
-    growth, variance, log_discount = (table[path.row, 0].reshape(times.shape) for table in path[1:])
+    growth, variance, log_discount = (table[:, 0].reshape(times.shape) for table in path.by_point())
     variance, timed = (
         np.minimum.accumulate(variance[:, ::-1], axis=1)[:, ::-1],
         batch.terms["at_hit"][trades, None] != 0,

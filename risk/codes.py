@@ -16,8 +16,12 @@ def combined(columns: Sequence[np.ndarray]) -> np.ndarray:
     return np.unique(key, return_inverse=True)[1]  # sorting outruns a hash table once that outgrows the cache
 
 
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """A stable `argsort` of codes from -1 up. NumPy sorts short integers by radix, which is ten times faster."""
+    return np.argsort(codes.astype(np.min_scalar_type(-int(codes.max(initial=0)) - 1)), kind="stable")
+
+
 def members(codes: np.ndarray) -> list[np.ndarray]:
     """The positions of each code that occurs, in order of the codes, which are not negative."""
     counts = np.bincount(codes)
-    order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")  # short codes sort in one pass
-    return np.split(order, np.cumsum(counts[counts > 0]))[:-1]
+    return np.split(stable_order(codes), np.cumsum(counts[counts > 0]))[:-1]
