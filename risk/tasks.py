@@ -42,7 +42,8 @@ class Task(NamedTuple):
     terms: Any
     slices: Positions
     quantity: Array
-    groups: Positions
+    groups: Positions  # each trade's place in `rows`
+    rows: Positions  # of the result
     scenarios: slice
     mix: Array | None = None  # figures x scenarios: give only these sums of the changes from the last scenario
 
@@ -62,7 +63,7 @@ def tasks_of(book: Book, groups: Positions, scenarios: int, most: int | None = N
         size = most if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
         for first in range(0, len(leg.trades), size):
             part = leg.take(slice(first, first + size))
-            own = book.slice_of[part.trades], book.quantity[part.trades], groups[part.trades]
+            own = book.slice_of[part.trades], book.quantity[part.trades], *pd.factorize(groups[part.trades])
             blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 2)
             span = engine.BLOCK * blocks if _formula(leg.model) else FEWEST_SCENARIOS_A_TASK
             for start in range(0, scenarios, span):
@@ -104,7 +105,7 @@ class Round:
         return rows, sums if task.mix is None else np.einsum("gs,fs->gf", sums[:, :-1] - sums[:, -1:], task.mix)
 
     def _sums(self, task: Task) -> tuple[Positions, Array]:
-        groups, rows = pd.factorize(task.groups)
+        groups, rows = task.groups, task.rows
         if formula := _formula(task.model):
             terms = np.column_stack([task.terms[name] for name in formula.terms._fields])
             sums = aligned_zeros(len(rows), engine.padded_width(task.scenarios))

@@ -36,12 +36,6 @@ def past_levels(history: History, names: Sequence[str], since: np.datetime64) ->
     return days, levels
 
 
-def at_levels(market: Market, names: Sequence[str], levels: Array) -> Market:
-    changed = market.levels.to_numpy(copy=True)
-    changed[[market.layout.position[name] for name in names]] = levels
-    return replace(market, levels=pd.Series(changed, market.levels.index, copy=False))
-
-
 def levels_in(other: Market, market: Market, names: Sequence[str]) -> Array:
     """The other day's levels of `market`'s factors. A contract is followed across a roll; what has no quote stays."""
     there = {name: name for name in names}

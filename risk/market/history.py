@@ -53,7 +53,7 @@ class History:
 
     @cached_property
     def today(self) -> Market:
-        levels = self.levels(self.layout.names, self.days[-1:]).iloc[0]
+        levels = self.levels(self.layout.names, self.days[-1:]).to_numpy(float)[0]
         return Market(self.layout, levels, self.settings.smile == "sticky_strike")
 
     def shock_kind(self, name: str) -> ShockKind:

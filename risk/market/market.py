@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from risk import threads
 from risk.market.curves import accrual_weights
 from risk.market.dates import years_between
 from risk.market.factors import ShockKind, factor
 from risk.market.layout import Layout, Missing, Surface, tenor_of
+from risk.market.shocking import Shocking, write_shocked
 from risk.market.smile import Smile, SmileQuotes, fit
 from risk.market.state import SMILE_ROWS
 from risk.pricing.jets import Array
@@ -27,10 +29,10 @@ CASES_A_TASK = 4096
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """`levels` holds every factor of `layout`, rates and vols as decimals; NaN where today has no quote."""
+    """`numbers` holds the level of every factor of `layout`, rates and vols as decimals; NaN where today has none."""
 
     layout: Layout
-    levels: pd.Series
+    numbers: Array
     sticky_strike: bool = False
     _smiles: dict[str, Smile] = field(default_factory=dict, init=False, repr=False)
     _delta_discounts: dict[str, float] = field(default_factory=dict, init=False, repr=False)
@@ -40,6 +42,10 @@ class Market:
         return self.layout.as_of
 
     @cached_property
+    def levels(self) -> pd.Series:
+        return pd.Series(self.numbers, self.layout.names)
+
+    @cached_property
     def with_other_smile(self) -> "Market":
         """Sticky strike for sticky delta, and the other way round."""
         other = replace(self, sticky_strike=not self.sticky_strike)
@@ -47,50 +53,64 @@ class Market:
         return other
 
     def with_levels(self, levels: Mapping[str, float] | pd.Series) -> "Market":
-        changed = self.levels.copy()
-        for name, level in levels.items():
-            changed.iloc[self._position(name)] = level
-        return replace(self, levels=changed)
+        named = dict(levels)
+        return self.at_levels(list(named), np.array(list(named.values())))
 
-    def _position(self, name: str) -> int:
-        if name not in self.layout.position:
-            raise InputError(f"{name} is not a factor of this market; check its spelling and the pair's direction")
-        return self.layout.position[name]
+    def at_levels(self, names: Sequence[str], levels: Array) -> "Market":
+        changed = self.numbers.copy()
+        changed[self._positions(names)] = levels
+        return replace(self, numbers=changed)
+
+    def _positions(self, names: Sequence[str]) -> NDArray[np.intp]:
+        try:
+            return np.fromiter(map(self.layout.position.__getitem__, names), np.intp, len(names))
+        except KeyError as error:
+            remedy = "check its spelling and the pair's direction"
+            raise InputError(f"{error.args[0]} is not a factor of this market; {remedy}") from None
 
     def shocked(self, scenarios: ScenarioSet, names: Sequence[str]) -> Array:
         """These factors' levels (rows) in each scenario."""
-        today = self.levels.to_numpy()[[self._position(name) for name in names]][:, None]
-        row_of = {self._position(name): row for row, name in enumerate(scenarios.factors)}
-        rows = np.array([row_of.get(self.layout.position[name], -1) for name in names], np.intp)
-        levels = scenarios.shocks[rows] if row_of else np.empty((len(names), len(scenarios)))
-        levels[rows < 0] = 0.0
-        is_log = np.array([row >= 0 and scenarios.kinds[row] == "log" for row in rows.tolist()], bool)[:, None]
-        np.exp(levels, out=levels, where=is_log)
-        levels *= np.where(is_log, today, 1.0)
-        levels += np.where(is_log, 0.0, today)
+        today, is_log, sources = self._shocks(scenarios, names)
+        levels, zeros = np.empty((len(names), len(scenarios))), np.zeros(len(names))
+        how = Shocking(today, is_log, zeros, zeros - np.inf)
+        write_shocked(how, scenarios.shocks, sources, levels, np.arange(len(names)))
         return levels
+
+    def _shocks(self, scenarios: ScenarioSet, names: Sequence[str]) -> tuple[Array, Array, NDArray[np.intp]]:
+        """These factors' levels today, whether their shocks are logs, and their rows of the shocks or else -1."""
+        positions, row_of = self._positions(names), np.full(len(self.numbers), -1)
+        row_of[self._positions(scenarios.factors)] = np.arange(len(scenarios.factors))
+        is_log, rows = np.array([*(kind == "log" for kind in scenarios.kinds), False], float), row_of[positions]
+        return self.numbers[positions], is_log[rows], rows
 
     def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
         """The state in each scenario (columns). Only the rows of these factors are filled; `out` starts as zeros."""
-        levels, places = self.shocked(scenarios, names), self.layout.state.places(tuple(names))
+        places = self.layout.state.places(tuple(names))
+        today, is_log, sources = (column[places.factors] for column in self._shocks(scenarios, names))
         state = np.zeros((self.layout.state.rows, len(scenarios))) if out is None else out
-        is_sound = (levels.min(axis=1, initial=np.inf) > places.floor) & (levels.max(axis=1, initial=0.0) < np.inf)
-        for row in np.flatnonzero(~is_sound)[:1]:
-            at = int(np.argmin((levels[row] > places.floor[row]) & (levels[row] < np.inf)))
-            taken = f"takes {names[row]} to {levels[row, at]:g}"
+        how = Shocking(today, is_log, places.is_squared, places.floor)
+        write_shocked(how, scenarios.shocks, sources, state, places.rows)
+        if not np.isfinite(state).all():
+            row, at = np.argwhere(~np.isfinite(state[places.rows]))[0]
+            name = names[places.factors[row]]
+            taken = f"takes {name} to {self.shocked(scenarios, [name])[0, at]:g}"
             raise InputError(f"scenario {scenarios.labels[at]} {taken}; change its shock")
-        prices = levels[places.logs.factors]
-        state[places.logs.rows] = np.log(np.where(prices > 0, prices, np.nan))
-        state[places.squares.rows] = levels[places.squares.factors] ** 2
-        state[places.levels.rows] = levels[places.levels.factors]
-        smiling = {self.layout.surface(subject): pillars for subject, pillars in places.smiling.items()}
-        shapes = self._shapes(smiling, dict(zip(names, levels, strict=True)), scenarios) if smiling else {}
+        prices = state[places.logs]
+        state[places.logs] = np.log(np.where(prices > 0, prices, np.nan))
+        if places.smiling:
+            self._add_smiles(state, scenarios, [name for name in names if name.startswith("VOL.")], places.smiling)
+        return state
+
+    def _add_smiles(
+        self, state: Array, scenarios: ScenarioSet, vols: list[str], by_subject: Mapping[str, list[str]]
+    ) -> None:
+        smiling = {self.layout.surface(subject): pillars for subject, pillars in by_subject.items()}
+        shapes = self._shapes(smiling, dict(zip(vols, self.shocked(scenarios, vols), strict=True)), scenarios)
         for surface, pillars in smiling.items():
             for name in pillars:
                 if mix := [w * shapes[quoted] for quoted, w in surface.borrowed[name].items() if quoted in shapes]:
                     row = self.layout.state.first_row[name]
                     state[row + 1 : row + 1 + SMILE_ROWS] = state[row] * sum(mix)
-        return state
 
     def _shapes(
         self, surfaces: Mapping[Surface, list[str]], levels: Mapping[str, Array], scenarios: ScenarioSet
@@ -125,7 +145,7 @@ class Market:
     def smile(self, atm: str) -> Smile:
         """Today's smile at the pillar of this ATM factor."""
         if atm not in self._smiles:
-            wings, levels = self.layout.surface(factor(atm).subject).wings, self.levels.to_numpy()
+            wings, levels = self.layout.surface(factor(atm).subject).wings, self.numbers
             alike = [pillar for pillar in wings if len(wings[pillar]) == len(wings[atm])]
             names = (name for pillar in alike for name in (pillar, *wings[pillar]))
             fitted = self.fit_smiles(alike, {name: levels[[self.layout.position[name]]] for name in names})
@@ -164,7 +184,7 @@ class Market:
         """Today's zero rate x time."""
         curve = self.layout.curve(currency)
         lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
-        rates = self.levels.to_numpy()[[self.layout.position[name] for name in curve.names]]
+        rates = self.numbers[self._positions(curve.names)]
         return on_lower * rates[lower] + on_upper * rates[upper]
 
     def todays_rate(self, base: str, quote: str) -> float:

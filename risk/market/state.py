@@ -18,18 +18,14 @@ from risk.pricing.jets import Array
 SMILE_ROWS = 4
 
 
-class Route(NamedTuple):
-    """From places in a list of factors to rows of the state."""
-
-    factors: NDArray[np.intp]
-    rows: NDArray[np.intp]
-
-
 class Places(NamedTuple):
-    logs: Route
-    squares: Route
-    levels: Route
-    floor: Array  # that each factor's level must stay above
+    """The rows that some factors fill with their levels, which for ATM vols are squared."""
+
+    rows: NDArray[np.intp]
+    factors: NDArray[np.intp]  # each row's place in the list of factors
+    is_squared: Array
+    floor: Array  # that the level must stay above
+    logs: NDArray[np.intp]  # the rows that go on to hold the log
     smiling: dict[str, list[str]]  # ATM factors by subject
 
 
@@ -47,19 +43,15 @@ class StateRows:
 
     def places(self, names: tuple[str, ...]) -> Places:
         if names not in self._places:
-            logs, squares, levels, floor, smiling = [], [], [], np.full(len(names), -np.inf), defaultdict(list)
+            filled, logs, smiling = [], [], defaultdict(list)
             for place, name in enumerate(names):
-                quoted, row = factor(name), self.first_row[name]
-                if quoted.is_price:
-                    logs.append((place, row))
-                if quoted.quote == "ATM":
-                    squares.append((place, row))
-                    if quoted.subject in self._smiling:
-                        smiling[quoted.subject].append(name)
-                if quoted.kind == "FX" or quoted.quote == "ATM":
-                    floor[place] = 0.0
-                elif quoted.kind != "VOL":
-                    levels.append((place, row + quoted.is_price))
-            routes = [Route(*np.array(pairs, np.intp).reshape(-1, 2).T) for pairs in (logs, squares, levels)]
-            self._places[names] = Places(routes[0], routes[1], routes[2], floor, smiling)
+                quoted, first = factor(name), self.first_row[name]
+                is_atm, rows = quoted.quote == "ATM", 1 if quoted.quote == "ATM" else self._count(quoted)
+                filled += [(first + row, place, is_atm, is_atm or quoted.kind == "FX") for row in range(rows)]
+                logs += [first] * quoted.is_price
+                if is_atm and quoted.subject in self._smiling:
+                    smiling[quoted.subject].append(name)
+            row, at, is_squared, is_positive = np.array(filled, np.intp).reshape(-1, 4).T
+            floor = np.where(is_positive, 0.0, -np.inf)
+            self._places[names] = Places(row, at, 1.0 * is_squared, floor, np.array(logs, np.intp), smiling)
         return self._places[names]

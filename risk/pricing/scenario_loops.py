@@ -1,9 +1,9 @@
 """Compile a formula into a loop over one trade's scenarios, by running it once on lanes."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -90,7 +90,7 @@ def adding_loop(
     def body(builder: Any, work: Any, given: Any, quantity: Any, out: Any, count: Any) -> None:
         rows = [builder.gep(work, [_WHOLE(stride * row)]) for row in range(len(Slice._fields) + 1)]
         edges = [_WHOLE(0), *(builder.and_(count, _WHOLE(-width)) for width in widths[:-1]), count]
-        for (start, end), width in zip(pairwise(edges), widths, strict=True):
+        for (start, end), width in zip(itertools.pairwise(edges), widths, strict=True):
             with _each_turn(builder, start, end, width, fits=end is not count or width == LANES) as these:
                 *market, rate = map(these.load_all, rows)
                 found = value(Slice(*market), these.terms(terms, given))
@@ -107,27 +107,26 @@ def adding_loop(
 def table_filler(formula: Callable[..., Lanes], terms: Any, *inputs: Any) -> Callable[..., None]:
     """A kernel for `formula(terms, *inputs)`, whose arguments are of these NamedTuple classes.
 
-    It takes a table of terms, a table with the addresses of the inputs' rows (see `Rows`), and one to fill with values.
-    Each has a row for each trade.
+    `Rows.fill` calls it. It takes the number of scenarios and two tables with a row for each trade: the terms, and the
+    addresses of the inputs' rows and of the row to fill.
     """
 
-    def body(builder: Any, *tables: Any) -> None:
-        trades, count = cgutils.unpack_tuple(builder, tables[-1].shape)
+    def body(builder: Any, count: Any, *tables: Any) -> None:
         with (
-            cgutils.for_range(builder, trades) as trade,
+            cgutils.for_range(builder, builder.extract_value(tables[0].shape, 0)) as trade,
             _each_turn(builder, _WHOLE(0), count, WIDTH, fits=False) as these,
         ):
-            given, addresses, out = (
+            given, addresses = (
                 builder.gep(table.data, [builder.mul(trade.index, builder.extract_value(table.shape, 1))])
                 for table in tables
             )
-            places = (builder.gep(addresses, [_WHOLE(row)]) for row in range(sum(len(kind._fields) for kind in inputs)))
-            numbers = (these.load(builder.inttoptr(builder.load(place), _FLOAT.as_pointer())) for place in places)
-            arguments = [kind._make([next(numbers) for _ in kind._fields]) for kind in inputs]
-            these.store(out, formula(these.terms(terms, given), *arguments))
+            places = (builder.gep(addresses, [_WHOLE(row)]) for row in itertools.count())
+            rows = (builder.inttoptr(builder.load(place), _FLOAT.as_pointer()) for place in places)
+            arguments = [kind._make([these.load(next(rows)) for _ in kind._fields]) for kind in inputs]
+            these.store(next(rows), formula(these.terms(terms, given), *arguments))
 
-    def fill(given: Array, addresses: NDArray[np.intp], out: Array) -> None:
-        _write(name, (given, addresses, out))
+    def fill(count: int, given: Array, addresses: NDArray[np.intp]) -> None:
+        _write(name, (count, given, addresses))
 
     fill.__qualname__ = name = _name(formula, body)
     return kernel(fill, formula.__module__)
@@ -145,6 +144,13 @@ class Rows:
         self.kept += tables
         strides = [table.strides[0] * (len(table) > 1) for table in tables]
         return np.array([table.ctypes.data for table in tables]) + rows[:, None] * np.array(strides)
+
+    def fill(
+        self, filler: Callable[..., None], terms: Array, inputs: NDArray[np.intp], out: Array, rows: NDArray[np.intp]
+    ) -> None:
+        """Run a `table_filler` into these `rows` of `out`."""
+        assert self._contiguous(out) is out or not out.size
+        filler(self.scenarios, np.ascontiguousarray(terms, float), np.hstack([inputs, self.of([out], rows)]))
 
     def _contiguous(self, table: Array) -> Array:
         if table.dtype == float and table.shape[1] == self.scenarios and (table.strides[1] == 8 or self.scenarios == 1):

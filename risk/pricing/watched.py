@@ -36,8 +36,8 @@ def _value(batch: Batch, with_smile: bool, simulated: Array | None = None) -> tu
     rolled = {**terms, "window_start": times[0], "window_end": times[1]}
     contracts = np.column_stack([rolled[name] for name in Contract._fields])
     sources = [rows.of(market, each), *stages, rows.of([zeros if simulated is None else simulated], each)]
-    fill = table_filler(either_value if with_smile else flat_value, Contract, Slice, Stages, Simulated)
-    fill(contracts, np.hstack(sources), values := np.empty(shape))
+    filler = table_filler(either_value if with_smile else flat_value, Contract, Slice, Stages, Simulated)
+    rows.fill(filler, contracts, np.hstack(sources), values := np.empty(shape), each)
     return values, np.zeros(shape)
 
 

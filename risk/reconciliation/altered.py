@@ -77,7 +77,7 @@ class Changes:
 class AlteredWiring(Wiring):
     def __init__(self, plain: Wiring, market: Market, changes: Changes) -> None:
         vars(self).update(vars(plain))
-        self.changes, self.levels = changes, market.levels.to_numpy()
+        self.changes, self.levels = changes, market.numbers
         if changes.swapped_rates and self.foreign:
             self.domestic, self.foreign = self.foreign, self.domestic
         if changes.discount_to == "spot" and self.quote != self.layout.currency:
@@ -322,7 +322,7 @@ class Shifter:
         nodes = VOL_NODE * vols.groupby(subjects).min()
         steps = nodes[subjects].to_numpy()
         others = [market.with_levels(vols + side * steps) for side in (1, -1)] if what == "vol" else []
-        self.market = ShiftedMarket(market.layout, market.levels, market.sticky_strike, [market, *others])
+        self.market = ShiftedMarket(market.layout, market.numbers, market.sticky_strike, [market, *others])
         self._node = np.array([nodes.get(w.surface.subject, 1.0) if w.surface else 1.0 for w in grid.wirings])
         self.node = self._node[grid.subject[book.slice_of]]
         self._is_base = np.array([w.subject.underlying[:3] == grid.layout.currency != w.quote for w in grid.wirings])

@@ -21,8 +21,8 @@ from risk.pricing.jets import Array
 from risk.problems import InputError
 from risk.scenario_set import ScenarioSet
 from risk.valuation import SCENARIOS_A_ROUND, revalue
-from scenarios.past import at_levels, history_until, past_levels
-from scenarios.var.generators import draws, with_shocks
+from scenarios.past import history_until, past_levels
+from scenarios.var.generators import with_shocks
 from scenarios.var.measures import Measure
 from scenarios.var.methods import MOST_NUMBERS, Forecaster, Plan, daily_moves
 from scenarios.var.parametric import Quadratic
@@ -59,11 +59,9 @@ class Replay:
 
     def table(self, refit_days: int) -> pd.DataFrame:
         count, fits, forecasts = len(self.days) - 1, list[dict[str, Any]](), list[Forecasts]()
-        is_drawn = "monte_carlo" in self.settings.methods
-        drawn = {"draws": draws(self.daily.factors, self.settings.monte_carlo)} if is_drawn else {}
         with progress.task("Fitting the models", -(-count // refit_days)) as advance:
             for day in range(0, count, refit_days):
-                fits.append(dict(drawn))
+                fits.append({})
                 with self._naming(day):
                     scenarios = sum(len(plan.scenarios) for plan in self._forecaster(day, fits[-1]).plans())
                 advance()
@@ -94,11 +92,11 @@ class Replay:
 
     def _forecaster(self, day: int, fitted: dict[str, Any]) -> Forecaster:
         known = self.daily.take(slice(day - (len(self.days) - 1)))
-        market = at_levels(self.today, self.book.factors, self.levels[day])
+        market = self.today.at_levels(self.book.factors, self.levels[day])
         return Forecaster(self.book, market, known, self.settings, fitted)
 
     def _value(self, levels: Array) -> Array:
-        return revalue(self.book, at_levels(self.today, self.book.factors, levels))[:, 0]
+        return revalue(self.book, self.today.at_levels(self.book.factors, levels))[:, 0]
 
     def _values_next_day(self, values: Array) -> Array:
         """A contract roll is no P&L: there the nearby keeps its level and takes the move of one contract."""
@@ -137,7 +135,7 @@ class Replay:
         labels = np.concatenate([*(one.labels.to_numpy(object) for one in _distinct(plans)), ["next day", "unchanged"]])
         scenarios = replace(self.daily, shocks=np.hstack(self._shocks(day, plans)), labels=pd.Index(labels, object))
         with self._naming(day):
-            return revalue(self.book, at_levels(self.today, self.book.factors, self.levels[day]), scenarios)
+            return revalue(self.book, self.today.at_levels(self.book.factors, self.levels[day]), scenarios)
 
     def _revalued_together(self, days: list[int], plans: list[list[Plan]]) -> Array | None:
         """Books x days x scenarios in one call, as shocks from a market of ones and zeros.
@@ -152,7 +150,7 @@ class Replay:
         by_day += np.log(self.levels[days], out=self.levels[days], where=is_log).T[:, :, None]
         moved = with_shocks(self.daily, shocks)
         try:
-            values = revalue(self.book, at_levels(self.today, self.book.factors, 1.0 * is_log), moved)
+            values = revalue(self.book, self.today.at_levels(self.book.factors, 1.0 * is_log), moved)
         except InputError:
             return None
         return values.reshape(len(values), len(days), -1)

@@ -10,7 +10,6 @@ from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, SKEW
 from risk.valuation import todays_slices
-from scenarios.past import at_levels
 
 GREEK_CAUSES = ("theta", "delta", "gamma", "vega", "vanna", "volga", "smile", "rho", "conversion")
 
@@ -23,7 +22,7 @@ def by_greeks(book: Book, before: Market, after: Market, days: float) -> dict[st
     risk, grid = trade_risk(book, before), book.grid
     raw, was, now = risk.raw, risk.marks, Marks.of(book, after)
     wings = [name for name in book.factors if factor(name).quote not in ("", "ATM")]
-    reshaped = at_levels(before, wings, after.levels[wings].to_numpy())
+    reshaped = before.at_levels(wings, after.levels[wings].to_numpy())
     start, end, smiled = (np.array(todays_slices(book, market)[0]) for market in (before, after, reshaped))
 
     def by_trade(by_slice: Array) -> Array:

@@ -22,7 +22,7 @@ from risk.products.assembly import product_columns
 from risk.scenario_set import ScenarioSet
 from risk.valuation import revalue
 from scenarios.explain.greeks import GREEK_CAUSES, by_greeks
-from scenarios.past import at_levels, levels_in
+from scenarios.past import levels_in
 
 MARKET_CAUSES = ("time", "spot", "rates", "vol")
 HELD_CAUSES = (*MARKET_CAUSES, "expired", "knocked")  # the P&L of the earlier book, left alone
@@ -110,7 +110,7 @@ class ValueChange:
     def _earlier_trades(self, event: np.ndarray, match: np.ndarray, pv_after: Array) -> pd.DataFrame:
         book, market, start = self.before.book, self.before.market, self.before.values
         names, levels = book.factors, levels_in(self.after.market, market, book.factors)
-        moves, moved = levels - market.levels[names].to_numpy(), at_levels(market, names, levels)
+        moves, moved = levels - market.levels[names].to_numpy(), market.at_levels(names, levels)
         step = np.array([STEP_OF_CLASS[factor(name).risk_class] for name in names])
         in_model = [name not in self.before.history.quotes.fixed for name in names]
         shocks = moves[:, None] * np.column_stack([step < 1, step < 2, step < 3, in_model])

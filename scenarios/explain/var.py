@@ -7,7 +7,7 @@ import pandas as pd
 
 from risk.pricing.jets import Array
 from scenarios.explain.value import Side
-from scenarios.past import at_levels, levels_in
+from scenarios.past import levels_in
 from scenarios.var.methods import Forecaster, Plan, daily_moves, each_pnl, scenario_pnl
 from scenarios.var.settings import VarSettings
 from scenarios.var.tables import levels
@@ -54,7 +54,7 @@ def var_change(
     later_days = int((after.history.quoted_days(book.factors) > since).sum())
     daily = daily_moves(after.history, book.factors, settings, more_days=later_days)
     daily = daily.take(slice(len(daily) - later_days))
-    earlier = at_levels(market, book.factors, levels_in(before.market, market, book.factors))
+    earlier = market.at_levels(book.factors, levels_in(before.market, market, book.factors))
     first = Forecaster(book, earlier, daily, settings)
     stages = [was, figures(first), figures(Forecaster(book, market, daily, settings, first.fitted), known), now]
     keys = now.index.union(was.index, sort=False)

@@ -1,7 +1,6 @@
 """Scenarios from daily moves. Each function sees only the moves that it is given, oldest first."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +13,8 @@ from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.scenario_set import ScenarioSet
 from scenarios.var.measures import expected_shortfall, value_at_risk
-from scenarios.var.settings import Covariance, MonteCarlo, VarSettings
+from scenarios.var.settings import Covariance, VarSettings
 
-PATHS_A_TASK = 2048
 RESHAPED = 0.05  # a smile quote's move against its ATM vol, as a share of that vol, past which the fit is tried first
 
 
@@ -59,34 +57,6 @@ def covariance_root(daily: Array, settings: Covariance) -> tuple[Array, float]:
     with threads.without_blas_threads():
         variances, directions = np.linalg.eigh(standardised @ standardised.T)
         return vols * ((directions * np.sqrt(np.where(variances > 1e-12, variances, 0.0))) @ directions.T), independent
-
-
-def draws(factors: Sequence[str], settings: MonteCarlo) -> Array:
-    """Uncorrelated, with unit variance: factors x paths. A Student-t path scales all its factors by one chi-square.
-
-    Each factor has a stream of its own, so that a trade in a new factor leaves the others' draws as they were.
-    """
-    unit = np.empty((len(factors), settings.paths))
-
-    def fill(row: int) -> None:
-        np.random.default_rng([settings.seed, *factors[row].encode()]).standard_normal(out=unit[row])
-
-    list(threads.in_order(fill, range(len(factors))))
-    if settings.distribution == "student_t":
-        freedom = settings.degrees_of_freedom
-        unit *= np.sqrt((freedom - 2) / np.random.default_rng(settings.seed).chisquare(freedom, settings.paths))
-    return unit
-
-
-def correlate(root: Array, unit: Array) -> None:
-    """In place, as fresh memory costs as much as the product."""
-
-    def multiply(first: int) -> None:
-        paths = unit[:, first : first + PATHS_A_TASK]
-        paths[:] = root @ paths
-
-    with threads.without_blas_threads():
-        list(threads.in_order(multiply, range(0, unit.shape[1], PATHS_A_TASK)))
 
 
 def with_possible_smiles(market: Market, made_up: ScenarioSet) -> tuple[ScenarioSet, int]:

@@ -140,7 +140,8 @@ class Losses:
         Where the sample is too small for an upper bound at this coverage, the worst loss stands in for it.
         """
         count, share = max(round(self.independent(confidence)), 1), float(tail_size(1, confidence))
-        few, many = np.searchsorted(binomial_cdf(count, share), [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+        chances = binomial_cdf(count, share, most=math.ceil(count * share + 4 * math.sqrt(count * share)) + 4)
+        few, many = np.searchsorted(chances, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
         lower = self._at_rank(np.ceil(self._scenarios_weighing((many + 1) / count)))
         upper = self._at_rank(np.floor(self._scenarios_weighing(few / count)))
         return self.mean_over(lower), self.mean_over(upper)
@@ -174,9 +175,9 @@ def expected_shortfall(
     return losses.mean_over(losses.es_tail(confidence, rule)).reshape(np.shape(pnl)[1:])[()]
 
 
-def binomial_cdf(count: int, share: float) -> Array:
-    """The chance of at most 0, 1, ... `count` events. Written out to keep scipy.stats off the daily run's path."""
-    events = np.arange(1, count + 1)
+def binomial_cdf(count: int, share: float, most: int) -> Array:
+    """The chance of 0, of 1 or fewer, ... up to `most` events. Written out to keep scipy.stats off the run's path."""
+    events = np.arange(1, min(most, count) + 1)
     log_ratios = np.log((count - events + 1) / events * share / (1 - share))
     return np.cumsum(np.exp(count * math.log1p(-share) + np.append(0.0, np.cumsum(log_ratios))))
 

@@ -20,6 +20,7 @@ from risk.scenario_set import ScenarioSet
 from risk.valuation import SCENARIOS_A_ROUND, Grouping, profit_and_loss, revalue
 from scenarios.var import generators
 from scenarios.var.distributions import Distribution, ParetoTail, Sample, covariance_error
+from scenarios.var.draws import drawn_shocks
 from scenarios.var.filtering import Recursion, filtered, fit_garch
 from scenarios.var.measures import Losses
 from scenarios.var.parametric import Expansion, Quadratic
@@ -77,7 +78,7 @@ def scenario_pnl(book: Book, market: Market, scenarios: ScenarioSet, by: Groupin
 class Forecaster:
     """Plans for one day. `daily` ends on that day, so nothing later can be seen.
 
-    `fitted` keeps what is slow to find, and may be handed to a later day's forecaster. It may bring the `draws`.
+    `fitted` keeps what is slow to find, and may be handed to a later day's forecaster.
     """
 
     book: Book
@@ -122,9 +123,7 @@ class Forecaster:
         if method == "stressed":
             return self._stressed(horizon)
         if method == "monte_carlo":
-            kept = self.fitted.get("draws")
-            shocks = generators.draws(self.daily.factors, settings.monte_carlo) if kept is None else kept.copy()
-            generators.correlate(self._covariance[0] * math.sqrt(horizon), shocks)
+            shocks = drawn_shocks(self.daily.factors, self._covariance[0] * math.sqrt(horizon), settings.monte_carlo)
             return generators.with_shocks(self.daily, shocks, horizon)
         window = self.daily.take(slice(-(settings.window + horizon - 1), None))
         if method in ("filtered_ewma", "filtered_garch"):

@@ -31,8 +31,8 @@ def var_table(plans: Sequence[Plan], pnls: Sequence[Array], books: list[str], se
             figures["threshold"] = distribution.value("var", confidence)
             keys = {"method": plan.method, "book": books, "measure": measure, "confidence": confidence}
             scaled = {name: plan.multiplier * figure for name, figure in figures.items()}
-            parts.append(pd.DataFrame({**keys, "horizon": plan.horizon, **scaled, "scaling": plan.scaling}))
-    return pd.concat(parts, ignore_index=True)
+            parts.append({**keys, "horizon": plan.horizon, **scaled, "scaling": plan.scaling})
+    return pd.DataFrame({name: np.ravel([np.full(len(books), part[name]) for part in parts]) for name in parts[0]})
 
 
 def pnl_table(plans: Sequence[Plan], pnls: Sequence[Array], books: list[str]) -> pd.DataFrame:

@@ -80,7 +80,9 @@ class Cases:
         inputs = rows.of([column[:, None] for column in (*market, *opening, *closing)], np.arange(COUNT))
         for number, out in enumerate(found):
             terms = Contract(*payoff, *watch, zero, zero, zero + number, zero, zero, zero + 1, zero)
-            table_filler(method, Contract, Slice, Stages)(np.column_stack(terms), inputs, out)
+            rows.fill(
+                table_filler(method, Contract, Slice, Stages), np.column_stack(terms), inputs, out, np.arange(COUNT)
+            )
         return found[:, :, 0] / [self.deviation, zero + 1, self.deviation, zero + 1]
 
 

@@ -86,7 +86,9 @@ def test_intervals_cover_the_true_values(count, days, confidence):
 
 def test_binomial_agrees_with_scipy():
     for count in (250, 100_000):
-        assert binomial_cdf(count, 0.01) == pytest.approx(stats.binom.cdf(np.arange(count + 1), count, 0.01), abs=1e-9)
+        assert binomial_cdf(count, 0.01, 2 * count) == pytest.approx(
+            stats.binom.cdf(np.arange(count + 1), count, 0.01), abs=1e-9
+        )
 
 
 @pytest.mark.parametrize(

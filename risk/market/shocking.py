@@ -1,0 +1,35 @@
+"""Levels under shocks, in one pass from the scenarios' rows to those of the state."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from risk.pricing.jets import Array
+from risk.pricing.maths import Number, exp, only_if, where
+from risk.pricing.scenario_loops import Rows, table_filler
+
+
+class Shocking(NamedTuple):
+    """One entry for each row to be written. Flags are ones and zeros."""
+
+    today: Number
+    is_log: Number
+    is_squared: Number
+    floor: Number  # a level at or under it is written as NaN
+
+
+class Shock(NamedTuple):
+    size: Number
+
+
+def _shocked(how: Shocking, shock: Shock) -> Number:
+    level = only_if(how.is_log > 0.0, lambda: how.today * exp(shock.size), how.today + shock.size)
+    return where(level > how.floor, where(how.is_squared > 0.0, level * level, level), np.nan)
+
+
+def write_shocked(how: Shocking, shocks: Array, sources: NDArray[np.intp], out: Array, rows: NDArray[np.intp]) -> None:
+    """From these rows of `shocks`, where -1 stands for no shock, to these `rows` of `out`."""
+    tables = Rows(out.shape[1])
+    given = np.where(sources[:, None] < 0, tables.of([np.zeros((1, out.shape[1]))], rows), tables.of([shocks], sources))
+    tables.fill(table_filler(_shocked, Shocking, Shock), np.column_stack(how), given, out, rows)
