@@ -20,7 +20,7 @@ from risk.scenario_set import ScenarioSet
 
 # Sums run in an order that these sizes fix, so the number of threads or workers cannot change a result.
 TRADES_A_TASK = 4096
-VALUATIONS_A_TASK = 4_000_000
+VALUATIONS_A_TASK = 8_000_000
 FEWEST_SCENARIOS_A_TASK = 512
 ROUTINE_COST = 2000  # roughly, in valuations by formula
 
@@ -63,9 +63,10 @@ def tasks_of(book: Book, groups: Positions, scenarios: int, most: int | None = N
         size = most if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
         for first in range(0, len(leg.trades), size):
             part = leg.take(slice(first, first + size))
-            own = book.slice_of[part.trades], book.quantity[part.trades], *pd.factorize(groups[part.trades])
-            blocks = min(VALUATIONS_A_TASK // (engine.BLOCK * len(part.trades)) + 1, 2)
-            span = engine.BLOCK * blocks if _formula(leg.model) else FEWEST_SCENARIOS_A_TASK
+            places, rows = pd.factorize(groups[part.trades])
+            own = book.slice_of[part.trades], book.quantity[part.trades], places, rows
+            span = engine.BLOCK if engine.BLOCK * len(part.trades) <= VALUATIONS_A_TASK else engine.BLOCK // 2
+            span = span if _formula(leg.model) else FEWEST_SCENARIOS_A_TASK
             for start in range(0, scenarios, span):
                 yield Task(leg.model, part.trades, part.terms, *own, slice(start, min(start + span, scenarios)))
 
@@ -87,7 +88,7 @@ class Round:
 
     @classmethod
     def of(cls, grid: Grid, factors: Sequence[str], market: Levels, scenarios: ScenarioSet, local: bool) -> "Round":
-        grid.matrix(scenarios.roll_days)  # built here once, not by each thread
+        grid.terms(scenarios.roll_days)  # built here once, not by each thread
         anchor = np.full(len(grid), np.nan)
         if market.sticky_strike:
             today = on_todays_levels(grid, factors, market, scenarios.roll_days)
@@ -121,9 +122,9 @@ class Round:
         return rows, np.add.reduceat(values[order], np.searchsorted(groups[order], np.arange(len(rows))))
 
     def drive(self, kernel: Callable[..., None], scenarios: slice, *trades: Any) -> None:
-        grid, matrix = self.grid, self.grid.matrix(self.roll_days)
+        grid = self.grid
         kernel(
-            self.state, scenarios.start, matrix.indptr, matrix.indices, matrix.data, grid.subject, grid.is_normal,
+            self.state, scenarios.start, *grid.terms(self.roll_days), grid.subject, grid.is_normal,
             grid.has_smile, grid.atm_shift, self.anchor, self.local, *trades,
         )  # fmt: skip
 

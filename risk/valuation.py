@@ -52,11 +52,19 @@ def revalue(
     run = cluster.run if cluster.takes(scenarios) else _run_here
     with progress.task(f"Revaluing trades x scenarios: {len(book):,} x {len(scenarios):,}", len(places)) as advance:
         for (first, span), (rows, sums) in zip(places, run(book, market, rounds, local), strict=True):
-            values[rows, first + span.start : first + span.stop] += sums
+            _add_rows(values[:, first + span.start : first + span.stop], rows, sums)
             advance()
     if not np.isfinite(values).all():
         _refuse(book, market, scenarios, values, groups)
     return book.tree.roll_up(values) if by_book else values
+
+
+def _add_rows(values: Array, rows: Positions, sums: Array) -> None:
+    if sums.shape[1] < FEWEST_SCENARIOS_A_TASK:
+        values[rows] += sums
+    else:  # indexing by many rows at once copies them twice
+        for row, more in zip(rows.tolist(), sums, strict=True):
+            np.add(values[row], more, out=values[row])
 
 
 def _run_here(
@@ -68,7 +76,7 @@ def _run_here(
 
     cost = sum(task.cost for _, tasks in rounds[:1] for task in tasks)
     if len(rounds) > 2 and cost < SHORT_ROUND:  # making the state then takes much of the time, so share that out too
-        book.grid.matrix(rounds[0][0].roll_days)
+        book.grid.terms(rounds[0][0].roll_days)
         return chain.from_iterable(threads.in_order(lambda one_round: list(outcomes(one_round)), rounds))
     return chain.from_iterable(map(outcomes, rounds))
 

@@ -17,6 +17,7 @@ from risk.market.layout import Curve, Layout, Surface
 from risk.market.market import spot_weights, todays_rate_weights
 from risk.market.state import SMILE_ROWS
 from risk.pricing.jets import Array
+from risk.pricing.reads import Terms, arranged
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, VARIANCE
 
 Positions = NDArray[np.intp]
@@ -38,6 +39,7 @@ class Grid(ABC):
     atm_shift: Array
     state_rows: int
     _matrices: dict[float, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
+    _terms: dict[float, Terms] = field(default_factory=dict, init=False, repr=False)
     _paths: dict[Any, tuple[Positions, sparse.csr_array]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -61,6 +63,12 @@ class Grid(ABC):
             years, delivery = self.rolled(np.arange(len(self)), roll_days)
             self._matrices[roll_days] = self._build(np.arange(len(self)), years, delivery, delivery)
         return self._matrices[roll_days]
+
+    def terms(self, roll_days: float) -> Terms:
+        """The matrix as the kernel reads it."""
+        if roll_days not in self._terms:
+            self._terms[roll_days] = arranged(self.matrix(roll_days))
+        return self._terms[roll_days]
 
     def path_matrix(self, slices: Positions, years: Array, roll_days: float) -> sparse.csr_array:
         """Like `matrix`, for earlier times. Settlement keeps pace with vol time, so flat curves give a flat carry."""
@@ -100,7 +108,6 @@ class Grid(ABC):
         rows = QUANTITIES * places + numbers
         matrix = sparse.csr_array((weights, (rows, columns)), shape=(QUANTITIES * len(slices), self.state_rows))
         matrix.eliminate_zeros()
-        matrix.indptr, matrix.indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
         return matrix
 
 

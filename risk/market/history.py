@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -307,7 +308,7 @@ class History:
     def refuse_missing(self, steps: pd.DataFrame, days: Days) -> None:
         """Raise InputError, with the cause, for each factor of `self.steps(..., days)` that lacks a move."""
         problems = []
-        for name in steps.columns[steps.isna().any()]:
+        for name in compress(steps.columns, np.isnan(steps.to_numpy()).any(axis=0)):
             at, quoted = int(np.argmax(steps[name].isna())), factor(name)
             relatives = self.layout.named(quoted.kind, quoted.subject) if quoted.is_nearby else [name]
             near = self.quotes.table.loc[days[at] : days[at + 1], [*relatives, self.quotes.proxies.get(name, name)]]

@@ -72,7 +72,7 @@ class Market:
         """These factors' levels (rows) in each scenario."""
         today, is_log, sources = self._shocks(scenarios, names)
         levels, zeros = np.empty((len(names), len(scenarios))), np.zeros(len(names))
-        how = Shocking(today, is_log, zeros, zeros - np.inf)
+        how = Shocking(today, is_log, zeros, zeros + np.nan)
         write_shocked(how, scenarios.shocks, sources, levels, np.arange(len(names)))
         return levels
 
@@ -86,13 +86,13 @@ class Market:
     def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
         """The state in each scenario (columns). Only the rows of these factors are filled; `out` starts as zeros."""
         places = self.layout.state.places(tuple(names))
-        today, is_log, sources = (column[places.factors] for column in self._shocks(scenarios, names))
+        today, is_log, sources = self._shocks(scenarios, places.factors)
         state = np.zeros((self.layout.state.rows, len(scenarios))) if out is None else out
         how = Shocking(today, is_log, places.is_squared, places.floor)
         write_shocked(how, scenarios.shocks, sources, state, places.rows)
         if not np.isfinite(state).all():
             row, at = np.argwhere(~np.isfinite(state[places.rows]))[0]
-            name = names[places.factors[row]]
+            name = places.factors[row]
             taken = f"takes {name} to {self.shocked(scenarios, [name])[0, at]:g}"
             raise InputError(f"scenario {scenarios.labels[at]} {taken}; change its shock")
         prices = state[places.logs]

@@ -16,7 +16,7 @@ class Shocking(NamedTuple):
     today: Number
     is_log: Number
     is_squared: Number
-    floor: Number  # a level at or under it is written as NaN
+    floor: Number  # a level at or under it is written as NaN; NaN for none
 
 
 class Shock(NamedTuple):
@@ -25,7 +25,7 @@ class Shock(NamedTuple):
 
 def _shocked(how: Shocking, shock: Shock) -> Number:
     level = only_if(how.is_log > 0.0, lambda: how.today * exp(shock.size), how.today + shock.size)
-    return where(level > how.floor, where(how.is_squared > 0.0, level * level, level), np.nan)
+    return where(level <= how.floor, np.nan, where(how.is_squared > 0.0, level * level, level))
 
 
 def write_shocked(how: Shocking, shocks: Array, sources: NDArray[np.intp], out: Array, rows: NDArray[np.intp]) -> None:

@@ -22,9 +22,9 @@ class Places(NamedTuple):
     """The rows that some factors fill with their levels, which for ATM vols are squared."""
 
     rows: NDArray[np.intp]
-    factors: NDArray[np.intp]  # each row's place in the list of factors
+    factors: list[str]  # by row
     is_squared: Array
-    floor: Array  # that the level must stay above
+    floor: Array  # that the level must stay above, or NaN
     logs: NDArray[np.intp]  # the rows that go on to hold the log
     smiling: dict[str, list[str]]  # ATM factors by subject
 
@@ -43,15 +43,18 @@ class StateRows:
 
     def places(self, names: tuple[str, ...]) -> Places:
         if names not in self._places:
-            filled, logs, smiling = [], [], defaultdict(list)
-            for place, name in enumerate(names):
+            filled, factors, logs, smiling = [], [], [], defaultdict(list)
+            for name in names:
                 quoted, first = factor(name), self.first_row[name]
                 is_atm, rows = quoted.quote == "ATM", 1 if quoted.quote == "ATM" else self._count(quoted)
-                filled += [(first + row, place, is_atm, is_atm or quoted.kind == "FX") for row in range(rows)]
+                filled += [(first + row, is_atm, is_atm or quoted.kind == "FX") for row in range(rows)]
+                factors += [name] * rows
                 logs += [first] * quoted.is_price
                 if is_atm and quoted.subject in self._smiling:
                     smiling[quoted.subject].append(name)
-            row, at, is_squared, is_positive = np.array(filled, np.intp).reshape(-1, 4).T
-            floor = np.where(is_positive, 0.0, -np.inf)
-            self._places[names] = Places(row, at, 1.0 * is_squared, floor, np.array(logs, np.intp), smiling)
+            row, is_squared, is_positive = np.array(filled, np.intp).reshape(-1, 3).T
+            floor = np.where(is_positive, 0.0, np.nan)
+            self._places[names] = Places(
+                row, factors, is_squared.astype(float), floor, np.array(logs, np.intp), smiling
+            )
         return self._places[names]

@@ -14,10 +14,11 @@ from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, store, traced
 from risk.pricing.maths import exp_in_range, where
 from risk.pricing.models import Formula
 from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_at
+from risk.pricing.reads import READS
 from risk.pricing.scenario_loops import adding_loop
-from risk.pricing.slices import CARRY, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
+from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
 
-BLOCK = 1024  # scenarios
+BLOCK = 2048  # scenarios
 STRIDE = BLOCK + LANES  # a power of two would put all rows in the same cache sets
 FEW_TERMS = 4  # a formula with more is too long to gain from four vectors at once
 
@@ -25,9 +26,6 @@ FEW_TERMS = 4  # a formula with more is too long to gain from four vectors at on
 FORWARD_ROW, SMILE_ROW = Slice._fields.index("forward"), Slice._fields.index("log_atm_strike")
 FX_ROW = len(Slice._fields)
 SUMS_ROW = FX_ROW + 1
-# How many rows of the state are read for each quantity while a slice is built. Any more are summed beforehand.
-READS = (0, 0, 6, 2, 2, 2, 2, 2, 2)
-TERMS = sum(READS)
 LOOP = FLOATS, FLOATS, types.float64, FLOATS, types.intp  # work space, terms, quantity, out, scenarios
 
 _compiling = threading.Lock()
@@ -46,12 +44,13 @@ def copier() -> Callable[..., None]:
 
 
 def _driving(loop: Any) -> Callable[..., None]:
-    work = aligned_zeros((SUMS_ROW + QUANTITIES) * STRIDE)
-    return partial(_accumulate, loop.address, work, np.zeros(TERMS, np.intp), np.zeros(TERMS))
+    work, summed = aligned_zeros((SUMS_ROW + QUANTITIES) * STRIDE), np.zeros((QUANTITIES, 2), np.intp)
+    return partial(_accumulate, loop.address, work, np.zeros(sum(READS), np.intp), np.zeros(sum(READS)), summed)
 
 
 def padded_width(scenarios: slice) -> int:
     """Of a kernel's results, which come in whole vectors."""
+    assert scenarios.stop - scenarios.start <= BLOCK
     return -(-(scenarios.stop - scenarios.start) // LANES) * LANES
 
 
@@ -87,6 +86,7 @@ def _slice_writer(first: int, last: int, *, may_be_normal: bool) -> Any:
         sums = [work.run(s + STRIDE * (SUMS_ROW + number)) for number in range(QUANTITIES)]
         for read, number in enumerate(np.repeat(range(QUANTITIES), READS)):
             sums[number] += weights[read] * state.run(0, s + places.item(read))
+        sums[CARRY] -= sums[LOG_DISCOUNT]  # see `reads`
         given = Linear(*sums)
         centre = where(anchor <= np.inf, anchor, given.log_spot + given.carry)
         market = make_slice(given, centre, atm_shift, normal > (0.0 if may_be_normal else np.inf))
@@ -110,46 +110,47 @@ def _start_subject(work: Table, s: int, converts: Lanes) -> None:
 
 @kernel
 def _accumulate(
-    formula: int, work: Array, read_places: Any, read_weights: Array, state: Array, start: int, starts: Any,
-    columns: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array,
+    formula: int, work: Array, places: Any, read_weights: Array, summed: Any, state: Array, start: int, starts: Any,
+    state_rows: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array,
     local: bool, slices: Any, terms: Array, quantity: Array, groups: Any, out: Array,
 ) -> None:  # fmt: skip
-    """Add each trade's value in the scenarios from `start` to its group's row of `out`. Trades come sorted by slice.
+    """Add each trade's value, in a block of scenarios from `start`, to its group's row of `out`.
 
-    `starts`, `columns` and `weights` are the grid's matrix. `anchor` is NaN where the smile follows the forward.
+    Trades come sorted by slice. `starts`, `state_rows` and `weights` are the grid's `Terms`, and `summed` has the span
+    of them that each row of sums holds. `anchor` is NaN where the smile follows the forward.
     """
-    width, zero_row, summed = out.shape[1], len(state) - 1, 0  # `summed` has a bit for each row of sums that is in use
-    for first in range(0, width, BLOCK):
-        count, column, built, built_subject = min(BLOCK, width - first), start + first, -1, -1
-        for trade in range(len(slices)):
-            at = slices[trade]
-            if at != built:
-                new_subject, is_plain, place = subject[at] != built_subject, not (has_smile[at] or is_normal[at]), 0
-                built, built_subject = at, subject[at]
-                for number in range(LOG_SPOT if new_subject else CARRY, SKEW if is_plain else QUANTITIES):
-                    entry, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
-                    for term in range(entry, entry + READS[number]):
-                        read_places[place] = (columns[term] if term < end else zero_row) * state.shape[1] + column
-                        read_weights[place] = weights[term] if term < end else 0.0
-                        place += 1
-                    sums = STRIDE * (SUMS_ROW + number)
-                    if summed >> number & 1:
-                        summed ^= 1 << number
-                        for s in range(0, count, WIDTH):
-                            store(every(0.0), work, sums + s)
-                    for term in range(entry + READS[number], end):
-                        summed |= 1 << number
-                        for s in range(0, count, WIDTH):
-                            more = weights[term] * load(state, columns[term], column + s)
-                            store(load(work, sums + s) + more, work, sums + s)
-                given = work, state, read_places, read_weights, anchor[at], atm_shift[at], 1.0 * is_normal[at]
-                for s in range(0, count if new_subject else 0, WIDTH):
-                    _start_subject(work, s, 0.0 if local else 1.0)
-                    _write_spot(s, *given)
-                for s in range(0, count if is_plain else 0, WIDTH):
-                    _write_plain(s, *given)
-                for s in range(0, 0 if is_plain else count, WIDTH):
-                    _write_any(s, *given)
-            its_terms = floats_at(np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1])
-            its_sums = floats_at(np.intp(out.ctypes.data) + 8 * (groups[trade] * width + first))
-            call_at(formula, (floats_at(np.intp(work.ctypes.data)), its_terms, quantity[trade], its_sums, count))
+    count, zero_row, built, built_subject = out.shape[1], len(state) - 1, -1, -1
+    for trade in range(len(slices)):
+        at = slices[trade]
+        if at != built:
+            new_subject, is_plain, place = subject[at] != built_subject, not (has_smile[at] or is_normal[at]), 0
+            built, built_subject = at, subject[at]
+            for number in range(LOG_SPOT if new_subject else CARRY, SKEW if is_plain else QUANTITIES):
+                entry, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
+                for term in range(entry, entry + READS[number]):
+                    places[place] = (state_rows[term] if term < end else zero_row) * state.shape[1] + start
+                    read_weights[place] = weights[term] if term < end else 0.0
+                    place += 1
+                first, held = min(entry + READS[number], end), summed[number, 0]
+                is_held = end - first == summed[number, 1] - held
+                for k in range(end - first if is_held else 0):
+                    is_held &= (state_rows[first + k] == state_rows[held + k]) & (
+                        weights[first + k] == weights[held + k]
+                    )
+                summed[number, 0], summed[number, 1] = first, end
+                for s in range(0, 0 if is_held else count, WIDTH):
+                    total = every(0.0)
+                    for term in range(first, end):
+                        total += weights[term] * load(state, state_rows[term], start + s)
+                    store(total, work, s + STRIDE * (SUMS_ROW + number))
+            given = work, state, places, read_weights, anchor[at], atm_shift[at], 1.0 * is_normal[at]
+            for s in range(0, count if new_subject else 0, WIDTH):
+                _start_subject(work, s, 0.0 if local else 1.0)
+                _write_spot(s, *given)
+            for s in range(0, count if is_plain else 0, WIDTH):
+                _write_plain(s, *given)
+            for s in range(0, 0 if is_plain else count, WIDTH):
+                _write_any(s, *given)
+        its_terms = floats_at(np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1])
+        its_sums = floats_at(np.intp(out.ctypes.data) + 8 * groups[trade] * count)
+        call_at(formula, (floats_at(np.intp(work.ctypes.data)), its_terms, quantity[trade], its_sums, count))

@@ -6,12 +6,11 @@ Each is a weighted mean of some of the losses. `Tail` holds those weights, which
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from risk import threads
 from risk.pricing.jets import Array
 from risk.problems import InputError
 
@@ -85,7 +84,7 @@ class Losses:
             if self.count < LONG_VECTOR:
                 self._worst = np.sort(np.partition(self.pnl.T, kept - 1)[:, :kept]).T
             else:
-                self._worst = np.array(list(threads.in_order(partial(_lowest, count=kept), self.pnl.T))).T
+                self._worst = np.array([_lowest(vector, kept) for vector in self.pnl.T]).T
         return self._worst[:depth]
 
     @cached_property
@@ -159,7 +158,7 @@ def _lowest(vector: Array, count: int) -> Array:
     """In order. A sample says roughly where they end, which spares sorting most of the others."""
     sample = vector[::SAMPLED_PART]
     place = min(math.ceil(count / SAMPLED_PART + 4 * math.sqrt(count / SAMPLED_PART)), len(sample) - 1)
-    low = vector[vector <= np.partition(sample, place)[place]]
+    low = vector.compress(vector <= np.partition(sample, place)[place])
     return np.sort(low if len(low) >= count else vector)[:count]
 
 

@@ -8,10 +8,12 @@ import pytest
 import risk
 from benchmarks.support import loaded
 from risk import threads
-from risk.pricing import engine
 from risk.pricing.models import Formula
+from risk.pricing.reads import READS
+from risk.pricing.slices import Linear, make_slice
+from risk.tasks import Round, tasks_of
 from risk.valuation import todays_slices, weighted_pnl
-from tests.core.support import SLOPED, history_of, quotes, trades, valued
+from tests.core.support import AS_OF, FLAT, SLOPED, history_of, quotes, trades, valued
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +57,39 @@ def test_a_carry_with_more_pillars_than_the_kernel_reads_at_once_is_summed_whole
     short_end = {f"IR.{code}.{tenor}": rate for code in ("USD", "EUR") for tenor, rate in (("ON", 0.09), ("1W", 0.05))}
     history = history_of(SLOPED | short_end)
     book = risk.load_book(trades({"product": "forward"}), history)
-    assert np.diff(book.grid.matrix().indptr).max() > max(engine.READS)
+    assert np.diff(book.grid.matrix().indptr).max() > 2 * max(READS)
     today = todays_slices(book, history.today)[1]
     expected = 1e6 * today.discount * (today.forward - 1.2)
     assert risk.revalue(book, history.today)[0] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_forwards_on_every_day_follow_the_matrix_whatever_the_pillars(seed):
+    random, tenors = np.random.default_rng(seed), ["ON", "1W", "1M", "2M", "3M", "6M", "9M", "1Y"]
+    curves = {
+        f"IR.{code}.{tenor}": random.normal(0.03, 0.02)
+        for code in ("USD", "EUR", "JPY", "CAD")
+        for tenor in random.choice(tenors, random.integers(1, 6), replace=False)
+    }
+    history = history_of({name: level for name, level in FLAT.items() if name[:2] == "FX"} | curves, 40)
+    days = np.busday_offset(AS_OF, np.arange(300))
+    rows = ({"underlying": pair, "delivery": day} for pair in ("EURUSD", "USDCAD", "EURJPY") for day in days)
+    frame = trades(*rows, product="forward", call_put="", expiry=None)
+    book = risk.load_book(frame.assign(strike=np.repeat([1.2, 1.4, 170], len(days))), history)
+    scenarios = history.moves(book.factors, 39)
+    linear = (book.grid.matrix() @ history.today.state(scenarios, book.factors)).reshape(len(book.grid), -1, 39)
+    market = make_slice(Linear(*linear[book.slice_of].swapaxes(0, 1)), 0.0, 0.0, False)
+    expected = market.discount * (market.forward - book.trades[["strike"]].to_numpy())
+    found = risk.revalue(book, history.today, scenarios, by="trade", local=True) / 1e6
+    assert (np.abs(found - expected) < 1e-14 * market.forward).all()
+
+
+def test_on_the_expiry_day_the_forward_is_spot_to_the_last_bit():
+    history = history_of(SLOPED | {"FX.EURUSD": 1.0})
+    book = risk.load_book(trades({"expiry": AS_OF, "strike": 1.0}, {"expiry": "2025-09-30"}), history)
+    work = Round.of(book.grid, book.factors, history.today, risk.ScenarioSet.unchanged(), local=True)
+    (task,) = tasks_of(book, book.leaf_of, 1)
+    assert work.batch(task).market.log_forward[list(task.trades).index(0), 0] == 0.0
 
 
 def test_weighted_pnl_is_the_weights_times_each_trades_pnl(large):
@@ -101,6 +132,8 @@ def test_a_scenario_is_the_book_valued_on_that_market():
         ({"FX.USDEUR": 0.1}, "FX.USDEUR is not a factor"),
         ({"IR.USD.1Y": np.inf}, "takes IR.USD.1Y to inf"),
         ({"FX.EURUSD": 900}, "takes FX.EURUSD to inf"),
+        ({"VOL.EURUSD.1Y.ATM": -900}, "takes VOL.EURUSD.1Y.ATM to 0"),
+        ({"IR.USD.1Y": -np.inf}, "takes IR.USD.1Y to -inf"),
     ],
 )
 def test_a_bad_scenario_is_refused(shocks, message):
