@@ -7,6 +7,7 @@ import platform
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,27 @@ from risk import threads
 from risk.problems import InputError, Problem
 
 FORMAT_VERSION = 1
+# The settings that VaR, Greeks and stress do not depend on.
+STEERS_NO_FIGURE = ("output", "limits", "attribution", "backtest", "explain")
 PACKAGES = "mrisk", "numpy", "scipy", "pandas", "pyarrow", "numba", "llvmlite", "QuantLib"
+
+
+def changes(manifest: Mapping[str, Any], settings: Mapping[str, Any], ignored: Collection[str]) -> list[str]:
+    """In words, how a stored run's settings and code differ from today's."""
+    keys = [key for key in settings if key not in ignored and settings[key] != manifest["settings"].get(key)]
+    is_other_version = manifest["versions"]["mrisk"] != _versions()["mrisk"]
+    return [f"the setting {key}" for key in keys] + ["the version of mrisk"] * is_other_version
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            versions[package] = "not installed"
+    return versions
 
 
 def new_manifest(
@@ -36,12 +57,6 @@ def new_manifest(
     **more: Any,
 ) -> dict[str, Any]:
     """What is needed to reproduce a result, as plain JSON values. `inputs` maps each input's name to its SHA-256."""
-    versions = {"python": platform.python_version()}
-    for package in PACKAGES:
-        try:
-            versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            versions[package] = "not installed"
     manifest = {
         "format_version": FORMAT_VERSION,
         "command": command,
@@ -51,7 +66,7 @@ def new_manifest(
         "warnings": warnings,
         "inputs": inputs,
         "settings": settings,
-        "versions": versions,
+        "versions": dict(_versions()),
         "platform": f"{platform.system()} {platform.machine()}",
     }
     return json.loads(_json(manifest))

@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from scenarios.past import history_until
 from scenarios.var.settings import VarSettings
 
 KEPT_TABLES = ("booked", "quotes", "valuations", "var")
+NOT_OF_THE_MODEL = (*store.STEERS_NO_FIGURE, "as_of", "positions", "evt", "stress", "appetite", "include")
 
 
 def kept_inputs(day: Day) -> dict[str, pd.DataFrame]:
@@ -112,26 +114,45 @@ class TwoDays:
         return var.drop_duplicates("book").set_index("book")["value"]
 
     def var_change(self, settings: VarSettings, now: pd.Series, known: pd.DataFrame | None = None) -> pd.DataFrame:
-        """The earlier figures are the stored ones, unless the settings have changed since."""
-        if self.stored is not None and not self.settings_changed:
+        """The earlier figures are the stored ones, unless today's model or history might give others."""
+        if self.stored is not None and not self._changes:
             was = chosen_figures(self.stored["var"], settings)
         else:
-            was = figures_of(self.before, settings)
+            was = figures_of(self.before, settings, history_until(self.day.history, self.before.market.as_of))
         return var_change(self.before, self.after, settings, was, now, known)
 
-    @property
-    def settings_changed(self) -> bool:
-        now = self.day.config.var.model_dump(mode="json")
-        return self.stored is not None and self.stored.manifest["settings"]["var"] != now
+    @cached_property
+    def _changes(self) -> list[str]:
+        """Since the stored run. Their effect on VaR would pass for that of the positions."""
+        assert self.stored is not None
+        then, settings = self.stored.manifest, self.day.config.model_dump(mode="json", by_alias=True)
+        changes = store.changes(then, settings, NOT_OF_THE_MODEL)
+        if stored := then["history"].get("sha256"):
+            days, names = (then["history"]["first_day"], self.since), self.stored["quotes"]["factor"]
+            changes += ["the market history"] * (stored != self.day.history.quotes.digest(names, *days))
+        return changes
 
     def warnings(self, tables: dict[str, pd.DataFrame]) -> list[str]:
         restated = int((tables["explain_trades"]["restated"] != 0).sum())
         notes = {
             f"{restated:,} trades are now valued differently on {self.since} than its run reported": restated > 0,
-            f"the VaR settings have changed, so the VaR of {self.since} was worked out again": self.settings_changed,
             f"trades that were refused today or on {self.since} are not in the explain": not self.complete,
         }
         return [note for note, applies in notes.items() if applies]
+
+    def var_warnings(self, change: pd.DataFrame) -> list[str]:
+        """Names the first figure `before` that is not the reported one."""
+        if self.stored is None or not self._changes:
+            return []
+        both = change[change["before"] != 0].merge(self.stored["var"], "left", KEYS)
+        for row in both[~np.isclose(both["before"], both["value"], rtol=1e-9, atol=0.5)].head(1).itertuples():
+            name = f"{row.book}'s {row.method} {'VaR' if row.measure == 'var' else 'ES'}"
+            was = "not reported" if np.isnan(row.value) else f"reported as {row.value:,.0f}"
+            return [
+                f"the VaR of {self.since} was worked out again, as {', '.join(self._changes[:3])} changed since its "
+                f"run: {name} was {was}, and is now {row.before:,.0f}"
+            ]
+        return []
 
 
 def chosen_figures(var: pd.DataFrame, settings: VarSettings) -> pd.Series:

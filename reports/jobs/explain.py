@@ -59,8 +59,8 @@ def explain(
                 )
             days = TwoDays(day, side, after)
         tables = days.value_tables()
-        tables["var_change"] = days.var_change(day.config.var, figures_of(after, day.config.var))
-    manifest["warnings"] += days.warnings(tables)
+        tables["var_change"] = days.var_change(day.config.var, figures_of(after, day.config.var, day.history))
+    manifest["warnings"] += [*days.warnings(tables), *days.var_warnings(tables["var_change"])]
     result = Result(tables, manifest | {"since": days.since, "complete": days.complete})
     if not write:
         return result

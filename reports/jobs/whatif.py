@@ -33,7 +33,6 @@ from scenarios.stress.proposed import stress_with_trades
 from scenarios.var.proposed import var_with_trades
 
 NEEDED_TABLES = ("var", "pnl", "greeks", "exposures", "stress", "stress_points", "stress_grid")
-HARMLESS_KEYS = ("output", "limits", "attribution", "backtest", "explain")  # no stored figure depends on them
 
 
 def whatif(
@@ -119,9 +118,7 @@ def _why_stale(run: Result, now: Mapping[str, Any], day: Day) -> str:
         name: now["inputs"].get(name) or _hash(day.setup.folder / name) for name in then["inputs"] | now["inputs"]
     }
     changed = [name for name in hashes if name not in day.setup.hashes and hashes[name] != then["inputs"].get(name)]
-    keys = (key for key in now["settings"] if key not in HARMLESS_KEYS)
-    changed += [f"the setting {key}" for key in keys if now["settings"][key] != then["settings"].get(key)]
-    changed += ["the version of mrisk"] * (now["versions"]["mrisk"] != then["versions"]["mrisk"])
+    changed += store.changes(then, now["settings"], store.STEERS_NO_FIGURE)
     return f"{', '.join(changed[:3])} changed after the stored run" if changed else ""
 
 

@@ -30,6 +30,7 @@ def add(run: Run) -> None:
         result.manifest["since"] = days.since
         result.manifest["warnings"] += days.warnings(result.tables)
         result.tables["var_change"] = days.var_change(settings, chosen_figures(result["var"], settings), known)
+        result.manifest["warnings"] += days.var_warnings(result["var_change"])
     except InputError as error:
         what = "VaR" if "explain" in result else "value and VaR"
         result.manifest["warnings"].append(f"the change in {what} since {since} is not explained: {error.problems[0]}")

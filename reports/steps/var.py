@@ -63,7 +63,7 @@ def add(run: Run) -> None:
     result.tables["pnl"] = tables.pnl_table(plans, pnls, nodes)
     run.shared |= {"forecaster": forecaster, "headline_pnl": pnls[0], "var_by_trade": by_trade}
     result.manifest["assumptions"] |= tables.in_words(plans, settings)
-    result.manifest["history"] = _holes(day, forecaster.daily)
+    result.manifest["history"] = _history(day, forecaster.daily)
     if "monte_carlo" in settings.methods:
         result.manifest["seeds"]["var"] = settings.monte_carlo.seed
     if split.books and chosen is None:
@@ -72,10 +72,10 @@ def add(run: Run) -> None:
         result.findings.append(f"The EVT tail of {name} is too heavy to have a mean, so its ES is left empty")
 
 
-def _holes(day: Day, daily: ScenarioSet) -> dict[str, Any]:
+def _history(day: Day, daily: ScenarioSet) -> dict[str, Any]:
     """The days behind the moves: those left out for a missing quote, and moves that span a weekday with none."""
     days = day.history.quoted_days(day.book.factors)[-len(daily) - 1 :]
-    skipped = day.history.skipped_days(day.book.factors, days[0])
+    skipped, quotes = day.history.skipped_days(day.book.factors, days[0]), day.history.quotes
     return {
         "first_day": str(days[0]),
         "moves": len(daily),
@@ -83,6 +83,7 @@ def _holes(day: Day, daily: ScenarioSet) -> dict[str, Any]:
         "skipped": skipped.astype(str).tolist(),
         "gaps": int((np.busday_count(days[:-1], days[1:]) > 1).sum()),
         "longest_gap_days": int(np.diff(days).max().astype(int)),
+        "sha256": quotes.digest(quotes.table.iloc[-1].dropna().index, str(days[0]), str(day.as_of)),
     }
 
 

@@ -1,8 +1,9 @@
 """The market's files as one table of daily quotes, with where each quote came from."""
 
 import datetime
+import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,12 @@ class Quotes:
     @property
     def as_of(self) -> np.datetime64:
         return self.table.index.to_numpy()[-1].astype("datetime64[D]")
+
+    def digest(self, names: Iterable[str], first: str, last: str) -> str:
+        """The SHA-256 of these factors' quotes over these days, by which a later run can tell that one was revised."""
+        part = self.table.loc[first:last].reindex(columns=sorted(names)).dropna(how="all")
+        days = part.index.to_numpy().astype("datetime64[D]")
+        return hashlib.sha256(days.tobytes() + np.nan_to_num(part.to_numpy(float), nan=np.inf).tobytes()).hexdigest()
 
     def source(self, name: str) -> Source:
         return self.origins[name][0].source if name in self.origins else Source(file=Path())

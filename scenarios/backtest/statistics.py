@@ -118,7 +118,10 @@ def _tests(days: pd.DataFrame, confidence: float, es_confidence: float) -> dict[
     )
     z2 = acerbi_szekely(pnl[has_es], threshold[has_es], es[has_es], es_confidence) if has_es.any() else np.nan
     z2_chance = float(np.interp(z2, *z2_distribution(int(has_es.sum()), es_confidence))) if has_es.any() else np.nan
-    at_es = int(is_exception(pnl, threshold).sum())
+    at_es, held = int(is_exception(pnl, threshold).sum()), days["hypothetical"].to_numpy()
+    if "hypothetical_exception" in days:  # a missing one counts only where it does against VaR
+        is_due = ~np.isnan(held) | days["hypothetical_exception"].to_numpy()
+        at_es = max(at_es, int((is_exception(held, threshold) & is_due).sum()))
     desk_passes = counted <= DESK_LIMITS[0.99] and at_es <= DESK_LIMITS[0.975]
     margins = (pnl + var)[known]
     return {
@@ -135,11 +138,13 @@ def _tests(days: pd.DataFrame, confidence: float, es_confidence: float) -> dict[
         "independence_p": clustering.p_value,
         "conditional_coverage_p": Ratio.of(rate.statistic + clustering.statistic, 2).p_value,
         "es_level_exceptions": at_es,
-        "desk_test": ("pass" if desk_passes else "fail") if is_basel and es_confidence == 0.975 else "",
+        "desk_test": ("pass" if desk_passes else "fail")
+        if is_basel and es_confidence == 0.975 and has_es.any()
+        else "",
         "z2": z2,
         "z2_p": z2_chance,
         "es_zone": zone_of_chance(z2_chance) if has_es.any() else "",
-        **attribution_test(days["hypothetical"].to_numpy(), days["risk_theoretical"].to_numpy()),
+        **attribution_test(held, days["risk_theoretical"].to_numpy()),
         "mean_var": var[known].mean() if known.any() else np.nan,
         # The quantile score, whose mean is least for the true VaR (Gneiting 2011): caution costs too.
         "score": np.mean(margins * (1 - confidence - (margins < 0))) if known.any() else np.nan,

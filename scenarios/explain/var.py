@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from risk.market.history import History
 from risk.pricing.jets import Array
 from scenarios.explain.value import Side
 from scenarios.past import levels_in
@@ -42,8 +43,9 @@ def _keyed(plans: Sequence[Plan], pnls: Sequence[Array], books: list[str], setti
     return pd.Series(found).rename_axis(KEYS)
 
 
-def figures_of(side: Side, settings: VarSettings) -> pd.Series:
-    return figures(Forecaster(side.book, side.market, daily_moves(side.history, side.book.factors, settings), settings))
+def figures_of(side: Side, settings: VarSettings, history: History) -> pd.Series:
+    """With the moves of `history`, which ends on that side's day."""
+    return figures(Forecaster(side.book, side.market, daily_moves(history, side.book.factors, settings), settings))
 
 
 def var_change(

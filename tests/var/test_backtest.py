@@ -18,9 +18,9 @@ def backtest(positions, market, var=SMALL, top=None, **more):
     return reports.backtest({"var": var, **(top or {})}, positions=positions, market=market, write=False, **more)
 
 
-def summary_of(pnl, var=1.0):
+def summary_of(pnl, var=1.0, **more):
     days = pd.DataFrame({"method": "m", "book": "ALL", "confidence": 0.99, "var": var, "pnl": pnl})
-    days = days.assign(es=1.2, es_threshold=0.9, hypothetical=pnl, risk_theoretical=pnl)
+    days = days.assign(es=1.2, es_threshold=0.9, hypothetical=pnl, risk_theoretical=pnl).assign(**more)
     return statistics.summary(days.assign(exception=is_exception(days["pnl"], days["var"])), 0.975).iloc[0]
 
 
@@ -36,6 +36,18 @@ def test_basel_table(count, zone, old, frtb):
     row = summary_of(np.where(np.arange(250) < count, -2.0, -1.0 * (np.arange(250) == 249)))
     assert (row["exceptions"], row["zone"], row["multiplier"], row["frtb_multiplier"]) == (count, zone, old, frtb)
     assert row["desk_test"] == ("pass" if count <= 12 else "fail")
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(30, "pass"), (31, "fail")])
+def test_the_desk_test_takes_the_larger_count_at_es_level_too(count, verdict):
+    hypothetical = np.where(np.arange(250) < count, -0.95, 0.0)
+    hypothetical[200:] = np.nan  # not kept on those days, so not due
+    row = summary_of(np.zeros(250), hypothetical=hypothetical, hypothetical_exception=False)
+    assert (row["es_level_exceptions"], row["desk_test"], row["zone"]) == (count, verdict, "green")
+
+
+def test_runs_without_an_es_get_no_desk_test():
+    assert summary_of(np.zeros(250), es=np.nan, es_threshold=np.nan)["desk_test"] == ""
 
 
 def test_worked_likelihood_ratios():

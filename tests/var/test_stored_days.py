@@ -1,9 +1,11 @@
 """What works on stored runs: filling them in, explain, whatif and the backtest against actual P&L."""
 
 import gc
+import json
 import shutil
 import weakref
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -116,6 +118,49 @@ def test_a_quote_revised_since_does_not_move_the_earlier_value(config):
     revised.to_csv(config.parent / "market.csv", index=False)
     expected = store.load(config.parent / "out" / DAYS[-1])["explain"]
     pd.testing.assert_frame_equal(reports.explain(config, write=False)["explain"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("changed", ["the setting shocks", "the setting var", "the market history"])
+def test_a_change_of_model_or_history_is_not_put_down_to_positions(config, changed):
+    if changed == "the market history":
+        fixed = MARKET["FX.EURUSD"] * np.where(MARKET.index % 10 == 5, 1.03, 1.0)
+        MARKET.assign(**{"FX.EURUSD": fixed}).to_csv(config.parent / "market.csv", index=False)
+    elif changed == "the setting var":
+        write_config(config.parent, var=CONFIG["var"] | {"quantile": "floor_plus_one"})
+    else:
+        write_config(config.parent, shocks={"FX.*": "absolute"})
+    found = [job(config, write=False) for job in (reports.explain, reports.run)]
+    reports.run(config, as_of=DAYS[-2])
+    for result, job in zip(found, (reports.explain, reports.run), strict=True):
+        expected = job(config, write=False)
+        pd.testing.assert_frame_equal(result["var_change"], expected["var_change"], atol=1e-6)
+        assert any(f"worked out again, as {changed} changed" in warning for warning in result.manifest["warnings"])
+        assert not any("worked out again" in warning for warning in expected.manifest["warnings"])
+
+
+def test_another_versions_draws_are_not_put_down_to_positions(config):
+    expected, folder = reports.explain(config, write=False)["var_change"], config.parent / "out" / DAYS[-2]
+    other = reports.run(
+        write_config(config.parent, var=CONFIG["var"] | {"monte_carlo": {"paths": 300, "seed": 2}}), as_of=DAYS[-2]
+    )
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["settings"]["var"]["monte_carlo"]["seed"], manifest["versions"]["mrisk"] = 1, "0.2.0"
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    result = reports.explain(write_config(config.parent), write=False)
+    pd.testing.assert_frame_equal(result["var_change"], expected, atol=1e-6)
+    assert f"reported as {figure(other, method='monte_carlo'):,.0f}" in " ".join(result.manifest["warnings"])
+
+
+def test_a_quote_of_the_earlier_day_revised_since_is_no_change_of_positions(config):
+    def step(revision):
+        revised = MARKET.copy()
+        revised.loc[revised["date"] == DAYS[1], "FX.EURUSD"] *= revision
+        revised.to_csv(config.parent / "market.csv", index=False)
+        return reports.explain(config, as_of=DAYS[2], write=False)["var_change"].query("measure == 'es'").iloc[0]
+
+    was, now = step(1.0), step(1.1)
+    assert now["before"] > 1.1 * was["before"]
+    assert abs(now["positions"]) < 0.02 * now["before"]
 
 
 def test_an_earlier_day_that_cannot_be_used_does_not_stop_the_run(config):
