@@ -32,6 +32,11 @@ class Curve(NamedTuple):
         """The pillars that interpolation reads for any time up to `years`."""
         return self.names[: int(np.searchsorted(self.years, years - 1e-12)) + 1]
 
+    def accrual(self, years: float, sign: float) -> list[tuple[str, float]]:
+        """`sign` x zero rate x time, as weights on the pillars."""
+        lower, upper, on_lower, on_upper = (part[0] for part in accrual_weights(self.years, np.array([years])))
+        return [(self.names[lower], sign * on_lower), (self.names[upper], sign * on_upper)]
+
 
 @dataclass(frozen=True, eq=False)
 class Surface:
@@ -68,6 +73,7 @@ class Layout:
         self._curves: dict[str, Curve] = {}
         self._surfaces: dict[str, Surface] = {}
         self._carries: dict[tuple[str, float], list[tuple[str, float]]] = {}
+        self._delta_accruals: dict[str, list[tuple[str, float]]] = {}
         self._spot_years: dict[str, float] = {}
 
     def named(self, kind: str, subject: str) -> list[str]:
@@ -130,13 +136,22 @@ class Layout:
     def carry_to_spot(self, pair: str) -> list[tuple[str, float]]:
         """ln(spot / today's rate), as weights on zero rates."""
         if (key := (pair, self.spot_years(pair))) not in self._carries:
-            terms, years = [], np.array(key[1:])
-            for currency, sign in ((pair[3:], 1.0), (pair[:3], -1.0)) if years[0] else ():
-                curve = self.curve(currency)
-                lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
-                terms += [(curve.names[lower[0]], sign * on_lower[0]), (curve.names[upper[0]], sign * on_upper[0])]
+            terms = []
+            for currency, sign in ((pair[3:], 1.0), (pair[:3], -1.0)) if key[1] else ():
+                terms += self.curve(currency).accrual(key[1], sign)
             self._carries[key] = terms
         return self._carries[key]
+
+    def delta_accrual(self, atm: str) -> list[tuple[str, float]]:
+        """ln(forward delta / quoted delta) at this ATM factor's pillar, as weights on zero rates."""
+        if atm not in self._delta_accruals:
+            surface, terms = self.surface(factor(atm).subject), []
+            if tenor_of(atm).rough_days <= surface.convention.spot_delta_days:
+                pair, expiry = surface.subject, surface.expiries[surface.atm.names.index(atm)]
+                curve, years = self.curve(pair[:3]), float(years_between(self.as_of, self.calendars.spot(pair, expiry)))
+                terms = curve.accrual(years, 1.0) + curve.accrual(self.spot_years(pair), -1.0)
+            self._delta_accruals[atm] = terms
+        return self._delta_accruals[atm]
 
     def curve(self, currency: str) -> Curve:
         if currency not in self._curves:

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from risk import threads
 from risk.market.curves import accrual_weights
-from risk.market.dates import years_between
 from risk.market.factors import ShockKind, factor
-from risk.market.layout import Layout, Missing, Surface, tenor_of
+from risk.market.layout import Layout, Missing, Surface
 from risk.market.shocking import Shocking, write_shocked
 from risk.market.smile import Smile, SmileQuotes, fit
 from risk.market.state import SMILE_ROWS
@@ -171,13 +170,8 @@ class Market:
     def delta_discount(self, atm: str) -> float:
         """Spot delta over forward delta at this pillar. Scenarios keep today's, so rates do not reshape the smile."""
         if atm not in self._delta_discounts:
-            surface = self.layout.surface(factor(atm).subject)
-            pair, discount = surface.subject, 1.0
-            if tenor_of(atm).rough_days <= surface.convention.spot_delta_days:
-                delivery = self.layout.calendars.spot(pair, surface.expiries[surface.atm.names.index(atm)])
-                years = np.array([self.layout.spot_years(pair), years_between(self.as_of, delivery)])
-                discount = float(np.exp(-np.diff(self.accrued(pair[:3], years))[0]))
-            self._delta_discounts[atm] = discount
+            accrued = sum(w * self.numbers[self.layout.position[name]] for name, w in self.layout.delta_accrual(atm))
+            self._delta_discounts[atm] = float(np.exp(-accrued))
         return self._delta_discounts[atm]
 
     def accrued(self, currency: str, years: Array) -> Array:

@@ -71,7 +71,9 @@ def _owner(layout: Layout, name: str) -> str:
 
 def _parts(scenarios: ScenarioSet, owners: Sequence[str]) -> dict[str, ScenarioSet]:
     of_row = np.array(owners)[:, None]
-    return {name: replace(scenarios, shocks=scenarios.shocks * (of_row == name)) for name in owners if name}
+    return {
+        name: replace(scenarios, shocks=scenarios.shocks * (of_row == name)) for name in dict.fromkeys(owners) if name
+    }
 
 
 def pnl_of_parts(book: Book, market: Market, parts: Mapping[str, ScenarioSet]) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from risk.market.factors import factor
 from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.scenario_set import ScenarioSet
+from risk.valuation import SCENARIOS_A_ROUND
 from scenarios.var.measures import expected_shortfall, value_at_risk
 from scenarios.var.settings import Covariance, VarSettings
 
@@ -59,28 +60,32 @@ def covariance_root(daily: Array, settings: Covariance) -> tuple[Array, float]:
         return vols * ((directions * np.sqrt(np.where(variances > 1e-12, variances, 0.0))) @ directions.T), independent
 
 
-def with_possible_smiles(market: Market, made_up: ScenarioSet) -> tuple[ScenarioSet, int]:
-    """Where no smile fits a pillar's quotes, they keep today's proportions to its ATM vol. Also how often that was.
+def mend_smiles(market: Market, made_up: ScenarioSet) -> int:
+    """In place: where no smile fits a pillar's quotes, they keep today's proportions to its ATM vol.
 
-    Far in the tail, drawn or rescaled risk reversals and butterflies can part ways as real ones never do.
+    Far in the tail, drawn or rescaled risk reversals and butterflies can part ways as real ones never do. Gives the
+    number of scenarios in which that was so.
     """
-    if not any(name.endswith(".RR25") for name in made_up.factors):
-        return made_up, 0
-    rows, shocks, mended = {name: row for row, name in enumerate(made_up.factors)}, made_up.shocks.copy(), set[int]()
-    for quoted in (factor(name) for name in made_up.factors if name.endswith(".RR25")):
-        atm = str(quoted._replace(quote="ATM"))
-        names = [atm, *market.layout.surface(quoted.subject).wings[atm]]
-        levels, today = market.shocked(made_up, names), market.levels[names].to_numpy()[:, None]
+    rows = {name: row for row, name in enumerate(made_up.factors)}
+
+    def mend(atm: str) -> list[int]:
+        names = [atm, *market.layout.surface(factor(atm).subject).wings[atm]]
+        levels = market.shocked(made_up, names)
+        today = market.numbers[[market.layout.position[name] for name in names], None]
         growth = levels[0] / today[0]
-        in_proportion = today * growth
-        is_reshaped = (np.abs(levels - in_proportion) > RESHAPED * levels[0]).any(axis=0)
-        if len(suspects := np.flatnonzero((is_reshaped | (growth > 2)) & (growth > 0))):
-            fitted = market.fit_smiles([atm], dict(zip(names, levels[:, suspects], strict=True)))
-            failed = suspects[np.isnan(fitted.coefficients[0])]
-            mended.update(failed.tolist())
-            for name, change in zip(names[1:], (in_proportion - today)[1:, failed], strict=True):
-                shocks[rows[name], failed] = np.log(growth[failed]) if made_up.kinds[rows[name]] == "log" else change
-    return replace(made_up, shocks=shocks), len(mended)
+        is_reshaped = (np.abs(levels[1:] - today[1:] * growth) > RESHAPED * levels[0]).any(axis=0)
+        if not len(suspects := np.flatnonzero((is_reshaped | (growth > 2)) & (growth > 0))):
+            return []
+        fitted = market.fit_smiles([atm], dict(zip(names, levels[:, suspects], strict=True)))
+        failed = suspects[np.isnan(fitted.coefficients[0])]
+        for name, level in zip(names[1:], today[1:], strict=True):
+            is_log = made_up.kinds[rows[name]] == "log"
+            made_up.shocks[rows[name], failed] = np.log(growth[failed]) if is_log else level * (growth[failed] - 1)
+        return failed.tolist()
+
+    pillars = [str(factor(name)._replace(quote="ATM")) for name in made_up.factors if name.endswith(".RR25")]
+    with threads.limited_to(None if len(made_up) > SCENARIOS_A_ROUND else 1):
+        return len({at for failed in threads.in_order(mend, pillars) for at in failed})
 
 
 def with_shocks(daily: ScenarioSet, shocks: Array, horizon: int = 1) -> ScenarioSet:

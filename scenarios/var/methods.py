@@ -107,9 +107,7 @@ class Forecaster:
             bumps = _once(self._made, method, lambda: expansion.bumps(self.daily))
             return Plan(method, horizon, bumps, lambda p, _: Quadratic(expansion, p, horizon, covariance_error(days)))
         scenarios, is_drawn = self._scenarios(method, horizon), method == "monte_carlo"
-        mended = 0
-        if is_drawn or method.startswith("filtered"):
-            scenarios, mended = generators.with_possible_smiles(self.market, scenarios)
+        mended = generators.mend_smiles(self.market, scenarios) if is_drawn or method.startswith("filtered") else 0
 
         def read(pnl: Array, names: Sequence[str]) -> Distribution:
             losses = Losses(pnl, scenarios.weights, overlap=1 if is_drawn else horizon)
