@@ -52,19 +52,11 @@ def revalue(
     run = cluster.run if cluster.takes(scenarios) else _run_here
     with progress.task(f"Revaluing trades x scenarios: {len(book):,} x {len(scenarios):,}", len(places)) as advance:
         for (first, span), (rows, sums) in zip(places, run(book, market, rounds, local), strict=True):
-            _add_rows(values[:, first + span.start : first + span.stop], rows, sums)
+            values[rows, first + span.start : first + span.stop] += sums
             advance()
     if not np.isfinite(values).all():
         _refuse(book, market, scenarios, values, groups)
     return book.tree.roll_up(values) if by_book else values
-
-
-def _add_rows(values: Array, rows: Positions, sums: Array) -> None:
-    if sums.shape[1] < FEWEST_SCENARIOS_A_TASK:
-        values[rows] += sums
-    else:  # indexing by many rows at once copies them twice
-        for row, more in zip(rows.tolist(), sums, strict=True):
-            np.add(values[row], more, out=values[row])
 
 
 def _run_here(

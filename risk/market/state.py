@@ -46,15 +46,14 @@ class StateRows:
             filled, factors, logs, smiling = [], [], [], defaultdict(list)
             for name in names:
                 quoted, first = factor(name), self.first_row[name]
-                is_atm, rows = quoted.quote == "ATM", 1 if quoted.quote == "ATM" else self._count(quoted)
+                is_atm = quoted.quote == "ATM"
+                rows = 1 if is_atm else self._count(quoted)  # a smile's rows are fitted, not shocked
                 filled += [(first + row, is_atm, is_atm or quoted.kind == "FX") for row in range(rows)]
                 factors += [name] * rows
                 logs += [first] * quoted.is_price
                 if is_atm and quoted.subject in self._smiling:
                     smiling[quoted.subject].append(name)
             row, is_squared, is_positive = np.array(filled, np.intp).reshape(-1, 3).T
-            floor = np.where(is_positive, 0.0, np.nan)
-            self._places[names] = Places(
-                row, factors, is_squared.astype(float), floor, np.array(logs, np.intp), smiling
-            )
+            flags, floor = is_squared.astype(float), np.where(is_positive, 0.0, np.nan)
+            self._places[names] = Places(row, factors, flags, floor, np.array(logs, np.intp), smiling)
         return self._places[names]

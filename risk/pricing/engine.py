@@ -133,10 +133,9 @@ def _accumulate(
                     place += 1
                 first, held = min(entry + READS[number], end), summed[number, 0]
                 is_held = end - first == summed[number, 1] - held
-                for k in range(end - first if is_held else 0):
-                    is_held &= (state_rows[first + k] == state_rows[held + k]) & (
-                        weights[first + k] == weights[held + k]
-                    )
+                for term in range(first, end if is_held else first):
+                    twin = held + term - first
+                    is_held &= (state_rows[term] == state_rows[twin]) & (weights[term] == weights[twin])
                 summed[number, 0], summed[number, 1] = first, end
                 for s in range(0, 0 if is_held else count, WIDTH):
                     total = every(0.0)
