@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -16,8 +16,8 @@ from risk.book import Book
 from risk.market.grid import Positions
 from risk.pricing.jets import Array
 from risk.problems import InputError
-from risk.scenario_set import ScenarioSet
-from risk.tasks import Levels, Round, Task
+from risk.scenario_set import Scenarios
+from risk.tasks import Levels, Round, Rounds, Task
 
 FEWEST_SCENARIOS = 100  # with fewer, as for Greeks, sending the trades costs more than valuing them
 COST_A_PARCEL = 60_000_000  # valuations: about a fifth of a second, against milliseconds of scheduling
@@ -52,7 +52,7 @@ def using(address: str | None) -> Iterator[None]:
         client.close()
 
 
-def takes(scenarios: ScenarioSet) -> bool:
+def takes(scenarios: Scenarios) -> bool:
     return _client.get() is not None and len(scenarios) >= FEWEST_SCENARIOS
 
 
@@ -64,15 +64,13 @@ def fingerprint() -> str:
     return f"mrisk source {hashlib.sha256(sources).hexdigest()[:12]}, {libraries}"
 
 
-def run(
-    book: Book, market: Levels, rounds: Sequence[tuple[ScenarioSet, list[Task]]], local: bool
-) -> Iterator[tuple[Positions, Array]]:
+def run(book: Book, market: Levels, rounds: Rounds, local: bool) -> Iterator[tuple[Positions, Array]]:
     """Each task's outcome, in order. The scheduler keeps every input, so it can redo what a lost worker held."""
     client, waiting = _client.get(), deque[Any]()
     ahead = 3 * _await_workers(client)
     grid = replace(book.grid)  # without its matrices, which are cheaper to build again than to send
     for scenarios, tasks in rounds:
-        shared = client.submit(_start_round, _Opaque(grid, book.factors, market, scenarios, local), pure=False)
+        shared = client.submit(_start_round, _Opaque(grid, book.factors, market, scenarios(), local), pure=False)
         for parcel in _parcels(tasks):
             waiting.append(client.submit(_run_parcel, fingerprint(), shared, _Opaque(*parcel), pure=False))
             if len(waiting) > ahead:

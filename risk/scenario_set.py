@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from risk.market.factors import ShockKind, factor
 from risk.pricing.jets import Array
+
+
+class Scenarios(Protocol):
+    """A `ScenarioSet`, or a stand-in that makes each part of a long one when it is taken."""
+
+    @property
+    def labels(self) -> pd.Index: ...
+    @property
+    def roll_days(self) -> float: ...
+    def __len__(self) -> int: ...
+    def take(self, which: Any) -> "ScenarioSet": ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,6 +53,10 @@ class Task(NamedTuple):
         return valuations if _formula(self.model) else ROUTINE_COST * valuations
 
 
+# Each round's scenarios, which are made only when their turn comes, and its tasks.
+Rounds = Sequence[tuple[Callable[[], ScenarioSet], list[Task]]]
+
+
 def _formula(model: Model) -> Formula | None:
     return model if isinstance(model, Formula) else model.formula
 

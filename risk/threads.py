@@ -4,17 +4,15 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from threading import Lock
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
-_blas_setting = Lock()
 
 
 def count() -> int:
@@ -32,11 +30,12 @@ def limited_to(threads: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
-@contextmanager
-def without_blas_threads() -> Iterator[None]:
-    """For NumPy's linear algebra, whose own threads spin for a while after each call and take cores from ours."""
-    with _blas_setting, _blas().limit(limits=1, user_api="blas"):
-        yield
+def without_blas_threads() -> AbstractContextManager[Any]:
+    """For NumPy's linear algebra, whose own threads spin for a while after each call and take cores from ours.
+
+    Only the first thread to ask is heeded, so `in_order` asks for all of its threads.
+    """
+    return _blas().limit(limits=1, user_api="blas")
 
 
 @cache
@@ -54,7 +53,7 @@ def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator
         yield from map(work, tasks)
         return
     waiting: deque[Future[Outcome]] = deque()
-    with ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,)) as pool:
+    with without_blas_threads(), ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,)) as pool:
         for task in tasks:
             waiting.append(pool.submit(work, task))
             if len(waiting) > 4 * threads:

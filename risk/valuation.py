@@ -1,7 +1,8 @@
 """The one way to value: VaR, stress, finite differences, backtests and P&L explain all call `revalue`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, Literal
 
@@ -15,8 +16,8 @@ from risk.pricing.jets import Array
 from risk.pricing.models import Routine
 from risk.pricing.slices import Linear, Slice, make_slice
 from risk.problems import InputError
-from risk.scenario_set import ScenarioSet
-from risk.tasks import FEWEST_SCENARIOS_A_TASK, Levels, Round, Task, on_todays_levels, tasks_of
+from risk.scenario_set import Scenarios, ScenarioSet
+from risk.tasks import FEWEST_SCENARIOS_A_TASK, Levels, Round, Rounds, Task, on_todays_levels, tasks_of
 
 SCENARIOS_A_ROUND = 8192  # the state is held for this many at a time
 VALUES_IN_CACHE = 250_000
@@ -29,7 +30,7 @@ Grouping = Literal["book", "trade"] | Positions
 
 
 def revalue(
-    book: Book, market: Any, scenarios: ScenarioSet | None = None, *, by: Grouping = "book", local: bool = False
+    book: Book, market: Any, scenarios: Scenarios | None = None, *, by: Grouping = "book", local: bool = False
 ) -> Array:
     """Values in the reporting currency, at each scenario's own rate: one row per group, one column per scenario.
 
@@ -43,15 +44,12 @@ def revalue(
     groups = by if not isinstance(by, str) else book.leaf_of if by_book else np.arange(len(book))
     values = np.zeros((len(book.tree.leaves) if by_book else int(groups.max(initial=-1)) + 1, len(scenarios)))
     firsts = range(0, len(scenarios), SCENARIOS_A_ROUND)
-    parts = [scenarios.take(slice(first, first + SCENARIOS_A_ROUND)) for first in firsts]
-    tasks = {count: list(tasks_of(book, groups, count)) for count in {len(part) for part in parts}}
-    rounds = [(part, tasks[len(part)]) for part in parts]
-    places = [
-        (first, task.scenarios) for first, (_, its_tasks) in zip(firsts, rounds, strict=True) for task in its_tasks
-    ]
-    run = cluster.run if cluster.takes(scenarios) else _run_here
+    counts = {first: min(SCENARIOS_A_ROUND, len(scenarios) - first) for first in firsts}
+    tasks = {count: list(tasks_of(book, groups, count)) for count in set(counts.values())}
+    rounds = [(partial(scenarios.take, slice(first, first + count)), tasks[count]) for first, count in counts.items()]
+    places = [(first, task.scenarios) for first, count in counts.items() for task in tasks[count]]
     with progress.task(f"Revaluing trades x scenarios: {len(book):,} x {len(scenarios):,}", len(places)) as advance:
-        for (first, span), (rows, sums) in zip(places, run(book, market, rounds, local), strict=True):
+        for (first, span), (rows, sums) in zip(places, _run(book, market, scenarios, rounds, local), strict=True):
             values[rows, first + span.start : first + span.stop] += sums
             advance()
     if not np.isfinite(values).all():
@@ -59,21 +57,24 @@ def revalue(
     return book.tree.roll_up(values) if by_book else values
 
 
-def _run_here(
-    book: Book, market: Levels, rounds: list[tuple[ScenarioSet, list[Task]]], local: bool
+def _run(
+    book: Book, market: Levels, scenarios: Scenarios, rounds: Rounds, local: bool
 ) -> Iterator[tuple[Positions, Array]]:
-    def outcomes(one_round: tuple[ScenarioSet, list[Task]]) -> Iterator[tuple[Positions, Array]]:
-        work = Round.of(book.grid, book.factors, market, one_round[0], local)
+    if cluster.takes(scenarios):
+        return cluster.run(book, market, rounds, local)
+
+    def outcomes(one_round: tuple[Callable[[], ScenarioSet], list[Task]]) -> Iterator[tuple[Positions, Array]]:
+        work = Round.of(book.grid, book.factors, market, one_round[0](), local)
         return (threads.in_order if cost > WORTH_THREADS else map)(work.run, one_round[1])
 
     cost = sum(task.cost for _, tasks in rounds[:1] for task in tasks)
     if len(rounds) > 2 and cost < SHORT_ROUND:  # making the state then takes much of the time, so share that out too
-        book.grid.terms(rounds[0][0].roll_days)
+        book.grid.terms(scenarios.roll_days)
         return chain.from_iterable(threads.in_order(lambda one_round: list(outcomes(one_round)), rounds))
     return chain.from_iterable(map(outcomes, rounds))
 
 
-def profit_and_loss(book: Book, market: Any, scenarios: ScenarioSet, *, by: Grouping = "book") -> pd.DataFrame:
+def profit_and_loss(book: Book, market: Any, scenarios: Scenarios, *, by: Grouping = "book") -> pd.DataFrame:
     """Each scenario's (row) value less today's, by group (column) as in `revalue`."""
     changes = revalue(book, market, scenarios, by=by)
     changes -= revalue(book, market, by=by)
@@ -87,10 +88,10 @@ def weighted_pnl(book: Book, market: Any, scenarios: ScenarioSet, weights: Array
     size = FEWEST_SCENARIOS_A_TASK - 1  # so that each task holds the unchanged market too
     for first in range(0, len(scenarios), size):
         span = slice(first, first + size)
-        part = scenarios.take(span).and_unchanged()
-        tasks = tasks_of(book, np.arange(len(book)), len(part), VALUES_IN_CACHE // len(part))
-        rounds.append((part, [task._replace(mix=weights[:, span]) for task in tasks]))
-    for rows, found in (cluster.run if cluster.takes(scenarios) else _run_here)(book, market, rounds, False):
+        part = scenarios.take(span)
+        tasks = tasks_of(book, np.arange(len(book)), len(part) + 1, VALUES_IN_CACHE // (len(part) + 1))
+        rounds.append((part.and_unchanged, [task._replace(mix=weights[:, span]) for task in tasks]))
+    for rows, found in _run(book, market, scenarios, rounds, False):
         sums[rows] += found
     if not np.isfinite(sums).all():
         revalue(book, market, scenarios)  # names the cause
@@ -146,7 +147,7 @@ def _on_todays_market(book: Book, market: Levels, method: str) -> Iterator[tuple
         yield from zip(tasks, outcomes, strict=True)
 
 
-def _refuse(book: Book, market: Any, scenarios: ScenarioSet, values: Array, groups: Positions) -> None:
+def _refuse(book: Book, market: Any, scenarios: Scenarios, values: Array, groups: Positions) -> None:
     """Name a trade and a scenario in which there is no value, and the likely cause."""
     group, at = np.argwhere(~np.isfinite(values))[0]
     suspects, scenario = np.flatnonzero(groups == group), scenarios.take([at])

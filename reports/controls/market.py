@@ -56,7 +56,7 @@ def _var_effects(
     """The whole book's VaR, less its VaR with that one fault mended."""
     settings, book = forecaster.settings, day.book
     plan, variants = forecaster.plan("historical", settings.horizon[0]), {}
-    moves = plan.scenarios
+    moves = plan.scenarios.take(slice(None))
     for fault in faults:
         with suppress(InputError):  # a mend that leaves the history unusable has no VaR to compare
             variants[fault] = mended(day.history, fault, since).moves(book.factors, len(moves), moves.horizon)

@@ -36,7 +36,7 @@ def add(run: Run) -> None:
     chosen = next((plan for plan in plans if split.books and plan.method not in attribution.NOT_ATTRIBUTED), None)
 
     def price(plan: Plan) -> Array:
-        if chosen is None or plan.scenarios.shocks is not chosen.scenarios.shocks:
+        if chosen is None or plan.shocks_key != chosen.shocks_key:
             return scenario_pnl(book, market, plan.scenarios)
         cells = attribution.Cells(book, day.loaded.tags, split, len(plan.scenarios))
         by_cell = scenario_pnl(book, market, plan.scenarios, cells.of_trade)

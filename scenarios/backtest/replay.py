@@ -24,7 +24,7 @@ from risk.valuation import SCENARIOS_A_ROUND, revalue
 from scenarios.past import history_until, past_levels
 from scenarios.var.generators import with_shocks
 from scenarios.var.measures import Measure
-from scenarios.var.methods import MOST_NUMBERS, Forecaster, Plan, daily_moves
+from scenarios.var.methods import MOST_NUMBERS, Forecaster, Plan, daily_moves, scenario_pnl
 from scenarios.var.parametric import Quadratic
 from scenarios.var.settings import PARAMETRIC, VarSettings
 
@@ -92,8 +92,10 @@ class Replay:
 
     def _forecaster(self, day: int, fitted: dict[str, Any]) -> Forecaster:
         known = self.daily.take(slice(day - (len(self.days) - 1)))
-        market = self.today.at_levels(self.book.factors, self.levels[day])
-        return Forecaster(self.book, market, known, self.settings, fitted)
+        return Forecaster(self.book, self._market(day), known, self.settings, fitted)
+
+    def _market(self, day: int) -> Market:
+        return self.today.at_levels(self.book.factors, self.levels[day])
 
     def _value(self, levels: Array) -> Array:
         return revalue(self.book, self.today.at_levels(self.book.factors, levels))[:, 0]
@@ -117,25 +119,32 @@ class Replay:
         values = self._revalued_together(days, plans)
         if values is None:
             values = np.stack([self._revalued(day, its) for day, its in zip(days, plans, strict=True)], axis=1)
-        ends = np.cumsum([len(one) for one in _distinct(plans[0])])
-        *parts, modelled = np.split(values[:, :, :-1] - values[:, :, -1:], ends, axis=2)
-        pnls = {id(one.shocks): part for one, part in zip(_distinct(plans[0]), parts, strict=True)}
-        figures = [
-            self._measured(days, by_day, pnls[id(by_day[0].scenarios.shocks)], modelled[:, :, 0])
-            for by_day in zip(*plans, strict=True)
-        ]
-        return Forecasts(values[:, :, -1].copy(), np.array(figures))
+        ends = np.cumsum([len(one) for one in _held(plans[0]).values()], dtype=np.intp)
+        today = values[:, :, -1].copy()
+        values -= today[:, :, None]
+        *parts, modelled = np.split(values, ends, axis=2)
+        pnls, figures = dict(zip(_held(plans[0]), parts, strict=True)), []
+        for by_day in zip(*plans, strict=True):
+            if (pnl := pnls.get(by_day[0].shocks_key)) is None:
+                pnl = np.stack([self._drawn_pnl(day, plan) for day, plan in zip(days, by_day, strict=True)], axis=1)
+            figures.append(self._measured(days, by_day, pnl, modelled[:, :, 0]))
+        return Forecasts(today, np.array(figures))
+
+    def _drawn_pnl(self, day: int, plan: Plan) -> Array:
+        with self._naming(day):
+            return scenario_pnl(self.book, self._market(day), plan.scenarios).T
 
     def _shocks(self, day: int, plans: list[Plan]) -> list[Array]:
-        """One revaluation serves all methods. The next move rides along, but only for the P&L attribution test."""
+        """One revaluation serves all these. The next move rides along, but only for the P&L attribution test."""
         next_move = self._next_move(day)[:, None]
-        return [*(one.shocks for one in _distinct(plans)), next_move, np.zeros_like(next_move)]
+        return [*(one.shocks for one in _held(plans).values()), next_move, np.zeros_like(next_move)]
 
     def _revalued(self, day: int, plans: list[Plan]) -> Array:
-        labels = np.concatenate([*(one.labels.to_numpy(object) for one in _distinct(plans)), ["next day", "unchanged"]])
+        held = (one.labels.to_numpy(object) for one in _held(plans).values())
+        labels = np.concatenate([*held, ["next day", "unchanged"]])
         scenarios = replace(self.daily, shocks=np.hstack(self._shocks(day, plans)), labels=pd.Index(labels, object))
         with self._naming(day):
-            return revalue(self.book, self.today.at_levels(self.book.factors, self.levels[day]), scenarios)
+            return revalue(self.book, self._market(day), scenarios)
 
     def _revalued_together(self, days: list[int], plans: list[list[Plan]]) -> Array | None:
         """Books x days x scenarios in one call, as shocks from a market of ones and zeros.
@@ -173,7 +182,7 @@ class Replay:
 
     def _rows(self, figures: Array, pnl: Array) -> pd.DataFrame:
         nodes, dates, parts = self.book.tree.nodes, self.days[1:], []
-        keys = {"book": np.repeat(nodes, len(dates)), "date": np.tile(dates, len(nodes))}
+        keys = {"book": pd.array(nodes, dtype="str").repeat(len(dates)), "date": np.tile(dates, len(nodes))}
         for method, its_own in zip(self.settings.methods, figures, strict=True):
             *var, es, threshold, modelled = its_own.reshape(len(its_own), -1)
             for confidence, level in zip(self.settings.confidence, var, strict=True):
@@ -183,5 +192,6 @@ class Replay:
         return pd.concat(parts, ignore_index=True)
 
 
-def _distinct(plans: list[Plan]) -> list[ScenarioSet]:
-    return list({id(plan.scenarios.shocks): plan.scenarios for plan in plans}.values())
+def _held(plans: list[Plan]) -> dict[int, ScenarioSet]:
+    """Each set of shocks once, but for draws that are too many to hold."""
+    return {plan.shocks_key: plan.scenarios for plan in plans if isinstance(plan.scenarios, ScenarioSet)}

@@ -312,4 +312,4 @@ class Vectors:
         plan = Forecaster(self.book, self.history.today, daily, self._settings(recipe), fitted).plan(
             recipe.method, recipe.days
         )
-        return plan, self._once(("pnl", *key), lambda: self._pnl(plan.scenarios, recipe))
+        return plan, self._once(("pnl", *key), lambda: self._pnl(plan.scenarios.take(slice(None)), recipe))

@@ -5,7 +5,7 @@ Tasche 2008). A standalone figure is the part's own, and an incremental one is w
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,7 +69,7 @@ class Repricing(NamedTuple):
             towards = distribution.root @ (distribution.root.T @ distribution.delta[0])
             nudge = NUDGE * towards / (distribution.linear_vol[0] or 1.0)
             sizes = [plan.multiplier * standard_normal(*level) / (2 * NUDGE) for level in levels]
-            nudges = with_shocks(plan.scenarios, np.outer(nudge, [1, -1]))
+            nudges = with_shocks(plan.scenarios.take(slice(0)), np.outer(nudge, [1, -1]))
             return cls(nudges, np.outer(sizes, [1, -1]), totals, np.zeros(0, np.intp))
         assert isinstance(distribution, Sample)
         weights, ranked = np.zeros((len(levels), len(pnl))), distribution.losses.order[:, 0]
@@ -178,8 +178,7 @@ class Attribution:
 
     @cached_property
     def _tail_by_factors(self) -> dict[str, dict[str, Array]]:
-        split = {by: parts(self.market, self.tail.scenarios) for by, parts in drivers.SPLITS.items()}
-        return {by: drivers.pnl_of_parts(self.book, self.market, parts) for by, parts in split.items()}
+        return {by: drivers.pnl_of_parts(self.book, self.market, self.tail.scenarios, by) for by in drivers.SPLITS}
 
     def _factor_groups(self) -> Iterator[pd.DataFrame]:
         """Each group of factors moves alone. What the moves do only together is shown apart."""
@@ -189,11 +188,9 @@ class Attribution:
             alone = without = None
             if self.settings.standalone_factors:
                 scenarios = self.plan.scenarios
-                own = drivers.SPLITS[by](self.market, scenarios)
-                rest = {name: replace(scenarios, shocks=scenarios.shocks - own[name].shocks) for name in parts}
                 alone, without = (
-                    _columns(drivers.pnl_of_parts(self.book, self.market, sets), len(scenarios))
-                    for sets in ({name: own[name] for name in parts}, rest)
+                    _columns(drivers.pnl_of_parts(self.book, self.market, scenarios, by, rest), len(scenarios))
+                    for rest in (False, True)
                 )
             figures = self._figures(components, alone, without)
             table = pd.DataFrame({"by": by, "group": [*parts, CROSS_EFFECTS], **figures})

@@ -1,53 +1,76 @@
 """Monte Carlo VaR's random moves. A seed gives the same ones under every release of NumPy, which its own do not.
 
-Each factor has a stream of its own, so that a trade in a new factor leaves the others' draws as they were.
+Each factor has a stream of its own, so that a trade in a new factor leaves the others' draws as they were. Any path
+can be drawn without the others, so the shocks of all the paths are never held at once.
 """
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from risk import threads
+from risk.market.market import Market
 from risk.pricing.compiling import kernel
 from risk.pricing.jets import Array
 from risk.pricing.lane_maths import quantile
 from risk.pricing.lanes import WIDTH, Table, floats_from, traced
 from risk.pricing.vector import ONE_BITS
+from risk.scenario_set import ScenarioSet
+from scenarios.var.generators import mend_smiles
 from scenarios.var.settings import MonteCarlo
 
 PATHS_A_TASK = 2048
 STEP = 0x9E3779B97F4A7C15  # of SplitMix64's counter
 
 
-def drawn_shocks(factors: Sequence[str], root: Array, settings: MonteCarlo) -> Array:
-    """Factors x paths, with covariance `root` times its transpose."""
-    shocks, seeds = np.empty((len(factors), settings.paths)), [stream_seed(settings.seed, name) for name in factors]
-    scales = _student_scales(settings) if settings.distribution == "student_t" else None
+class Draws:
+    """`Scenarios` for the factors of `daily`, with a day's covariance `root` times its transpose."""
 
-    def fill(first: int) -> None:
-        paths = shocks[:, first : first + PATHS_A_TASK]
-        unit = normals(seeds, first, paths.shape[1])
-        if scales is not None:
-            unit *= scales[first : first + PATHS_A_TASK]
-        np.matmul(root, unit, out=paths)
+    weights, roll_days = None, 0.0
 
-    with threads.without_blas_threads():
-        list(threads.in_order(fill, range(0, settings.paths, PATHS_A_TASK)))
-    return shocks
+    def __init__(self, market: Market, daily: ScenarioSet, root: Array, horizon: int, settings: MonteCarlo) -> None:
+        self.market, self.daily, self.root, self.horizon = market, daily, root * horizon**0.5, horizon
+        self.labels = pd.RangeIndex(1, settings.paths + 1)
+        self.mended: set[int] = set()  # of the paths taken so far, those in which a smile was mended
+        self.seeds = [stream_seed(settings.seed, name) for name in daily.factors]
+        self.scales = _student_scales(settings) if settings.distribution == "student_t" else None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, which: Any) -> ScenarioSet:
+        labels = self.labels[which]
+        paths, shocks = labels.to_numpy() - 1, np.empty((len(self.seeds), len(labels)))
+
+        def fill(first: int) -> None:
+            these = slice(first, first + PATHS_A_TASK)
+            unit = normals(self.seeds, paths[these])
+            if self.scales is not None:
+                unit *= self.scales[paths[these]]
+            np.matmul(self.root, unit, out=shocks[:, these])
+
+        with threads.without_blas_threads():
+            list(threads.in_order(fill, range(0, len(paths), PATHS_A_TASK)))
+        drawn = replace(self.daily, shocks=shocks, labels=labels, horizon=self.horizon)
+        self.mended.update(paths[at] for at in mend_smiles(self.market, drawn))
+        return drawn
 
 
 def stream_seed(seed: int, factor: str) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed} {factor}".encode()).digest()[:8], "big")
 
 
-def normals(seeds: Sequence[int], first: int, count: int) -> Array:
-    """Streams x `count`: the standard normal quantiles of each stream's numbers, after the `first` so many."""
-    found = np.empty((len(seeds), count + -count % WIDTH))
-    steps = np.arange(first + 1, first + 1 + found.shape[1], dtype=np.uint64) * np.uint64(STEP)
+def normals(seeds: Sequence[int], places: NDArray[np.intp]) -> Array:
+    """Streams x places: the standard normal quantiles of the numbers at these places in each stream."""
+    steps = np.append(places + 1, np.zeros(-len(places) % WIDTH, np.intp)).astype(np.uint64) * np.uint64(STEP)
+    found = np.empty((len(seeds), len(steps)))
     _fill(np.array(seeds, np.uint64), steps, found)
-    return found[:, :count]
+    return found[:, : len(places)]
 
 
 def _student_scales(settings: MonteCarlo) -> Array:

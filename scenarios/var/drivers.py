@@ -10,11 +10,12 @@ from risk.market.factors import factor
 from risk.market.layout import Layout, other_currency
 from risk.market.market import Market
 from risk.pricing.jets import Array
-from risk.scenario_set import ScenarioSet
+from risk.scenario_set import Scenarios, ScenarioSet
 from scenarios.var.generators import with_shocks
 from scenarios.var.methods import scenario_pnl
 
 MOST_DRIVERS_NAMED = 3
+SHOCKS_AT_ONCE = 4_000_000  # parts x factors x scenarios
 
 
 def by_risk_class(market: Market, scenarios: ScenarioSet) -> dict[str, ScenarioSet]:
@@ -76,8 +77,22 @@ def _parts(scenarios: ScenarioSet, owners: Sequence[str]) -> dict[str, ScenarioS
     }
 
 
-def pnl_of_parts(book: Book, market: Market, parts: Mapping[str, ScenarioSet]) -> dict[str, Array]:
-    """The book's P&L under each part. An underlying's trades are repriced only under the parts that can move them."""
+def pnl_of_parts(book: Book, market: Market, scenarios: Scenarios, by: str, rest: bool = False) -> dict[str, Array]:
+    """The book's P&L under each part of one of the `SPLITS`, or under the `rest` of the moves without that part."""
+    sample = scenarios.take(slice(1))
+    names, found = list(SPLITS[by](market, sample)), []
+    size = max(SHOCKS_AT_ONCE // max(len(names) * len(sample.factors), 1), 1)
+    for first in range(0, len(scenarios), size):
+        some = scenarios.take(slice(first, first + size))
+        parts = SPLITS[by](market, some)
+        if rest:
+            parts = {name: replace(some, shocks=some.shocks - part.shocks) for name, part in parts.items()}
+        found.append(_pnl_under(book, market, parts))
+    return {name: np.concatenate([pnl[name] for pnl in found]) for name in names}
+
+
+def _pnl_under(book: Book, market: Market, parts: Mapping[str, ScenarioSet]) -> dict[str, Array]:
+    """An underlying's trades are repriced only under the parts that can move them."""
     pnl = {name: np.zeros(len(part)) for name, part in parts.items()}
     moved = {name: {*np.array(part.factors)[part.shocks.any(axis=1)]} for name, part in parts.items()}
     for some in book.parts.values():

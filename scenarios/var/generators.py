@@ -12,7 +12,6 @@ from risk.market.factors import factor
 from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.scenario_set import ScenarioSet
-from risk.valuation import SCENARIOS_A_ROUND
 from scenarios.var.measures import expected_shortfall, value_at_risk
 from scenarios.var.settings import Covariance, VarSettings
 
@@ -60,11 +59,11 @@ def covariance_root(daily: Array, settings: Covariance) -> tuple[Array, float]:
         return vols * ((directions * np.sqrt(np.where(variances > 1e-12, variances, 0.0))) @ directions.T), independent
 
 
-def mend_smiles(market: Market, made_up: ScenarioSet) -> int:
+def mend_smiles(market: Market, made_up: ScenarioSet) -> set[int]:
     """In place: where no smile fits a pillar's quotes, they keep today's proportions to its ATM vol.
 
     Far in the tail, drawn or rescaled risk reversals and butterflies can part ways as real ones never do. Gives the
-    number of scenarios in which that was so.
+    places of the scenarios in which that was so.
     """
     rows = {name: row for row, name in enumerate(made_up.factors)}
 
@@ -84,8 +83,7 @@ def mend_smiles(market: Market, made_up: ScenarioSet) -> int:
         return failed.tolist()
 
     pillars = [str(factor(name)._replace(quote="ATM")) for name in made_up.factors if name.endswith(".RR25")]
-    with threads.limited_to(None if len(made_up) > SCENARIOS_A_ROUND else 1):
-        return len({at for failed in threads.in_order(mend, pillars) for at in failed})
+    return {at for atm in pillars for at in mend(atm)}
 
 
 def with_shocks(daily: ScenarioSet, shocks: Array, horizon: int = 1) -> ScenarioSet:

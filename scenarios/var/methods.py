@@ -4,7 +4,7 @@ P&L adds up over trades, so the same plan serves a book, a part of it, or stored
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,17 +16,18 @@ from risk.market.history import History
 from risk.market.market import Market
 from risk.pricing.jets import Array
 from risk.problems import InputError
-from risk.scenario_set import ScenarioSet
+from risk.scenario_set import Scenarios, ScenarioSet
 from risk.valuation import SCENARIOS_A_ROUND, Grouping, profit_and_loss, revalue
 from scenarios.var import generators
 from scenarios.var.distributions import Distribution, ParetoTail, Sample, covariance_error
-from scenarios.var.draws import drawn_shocks
+from scenarios.var.draws import Draws
 from scenarios.var.filtering import Recursion, filtered, fit_garch
 from scenarios.var.measures import Losses
 from scenarios.var.parametric import Expansion, Quadratic
 from scenarios.var.settings import PARAMETRIC, Method, VarSettings
 
-MOST_NUMBERS = 50_000_000  # paths x factors, or paths x books: 400 MB
+MOST_NUMBERS = 50_000_000  # paths x books: 400 MB
+MOST_SHOCKS = 500_000_000  # paths x factors; only the tail's are held
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,15 @@ class Plan:
 
     method: Method
     horizon: int
-    scenarios: ScenarioSet
+    scenarios: ScenarioSet | Draws
     read: Callable[[Array, Sequence[str]], Distribution]
     scaling: str = "none"
-    mended_smiles: int = 0  # scenarios
+    mended_smiles: Collection[int] = ()  # the scenarios' places; draws add theirs as they are revalued
+
+    @property
+    def shocks_key(self) -> int:
+        """The same for plans with the same shocks, which need one revaluation between them."""
+        return id(getattr(self.scenarios, "shocks", self.scenarios))
 
     @property
     def multiplier(self) -> float:
@@ -60,15 +66,15 @@ def daily_moves(history: History, factors: Sequence[str], settings: VarSettings,
 
 
 def refuse_too_many_paths(book: Book, settings: VarSettings) -> None:
-    most = MOST_NUMBERS // max(len(book.factors), len(book.tree.nodes))
+    most = min(MOST_SHOCKS // max(len(book.factors), 1), MOST_NUMBERS // len(book.tree.nodes))
     if "monte_carlo" in settings.methods and settings.monte_carlo.paths > most:
         sizes = f"{len(book.factors):,} factors and {len(book.tree.nodes):,} books"
         raise InputError(f"with {sizes}, var.monte_carlo.paths may be at most {most:,}; lower it")
 
 
-def scenario_pnl(book: Book, market: Market, scenarios: ScenarioSet, by: Grouping = "book") -> Array:
+def scenario_pnl(book: Book, market: Market, scenarios: Scenarios, by: Grouping = "book") -> Array:
     """Scenarios x groups. Among few, the unchanged market rides along as one more scenario, which saves a call."""
-    if len(scenarios) > SCENARIOS_A_ROUND:
+    if not isinstance(scenarios, ScenarioSet) or len(scenarios) > SCENARIOS_A_ROUND:
         return profit_and_loss(book, market, scenarios, by=by).to_numpy()
     values = revalue(book, market, scenarios.and_unchanged(), by=by)
     return (values[:, :-1] - values[:, -1:]).T
@@ -106,8 +112,13 @@ class Forecaster:
             expansion = Expansion.of(self.daily, root, with_gamma=method == "delta_gamma")
             bumps = _once(self._made, method, lambda: expansion.bumps(self.daily))
             return Plan(method, horizon, bumps, lambda p, _: Quadratic(expansion, p, horizon, covariance_error(days)))
-        scenarios, is_drawn = self._scenarios(method, horizon), method == "monte_carlo"
-        mended = generators.mend_smiles(self.market, scenarios) if is_drawn or method.startswith("filtered") else 0
+        scenarios: ScenarioSet | Draws
+        if is_drawn := method == "monte_carlo":
+            draws = Draws(self.market, self.daily, self._covariance[0], horizon, settings.monte_carlo)
+            scenarios, mended = draws if len(draws) > SCENARIOS_A_ROUND else draws.take(slice(None)), draws.mended
+        else:
+            scenarios = self._scenarios(method, horizon)
+            mended = generators.mend_smiles(self.market, scenarios) if method.startswith("filtered") else set()
 
         def read(pnl: Array, names: Sequence[str]) -> Distribution:
             losses = Losses(pnl, scenarios.weights, overlap=1 if is_drawn else horizon)
@@ -120,9 +131,6 @@ class Forecaster:
         settings = self.settings
         if method == "stressed":
             return self._stressed(horizon)
-        if method == "monte_carlo":
-            shocks = drawn_shocks(self.daily.factors, self._covariance[0] * math.sqrt(horizon), settings.monte_carlo)
-            return generators.with_shocks(self.daily, shocks, horizon)
         window = self.daily.take(slice(-(settings.window + horizon - 1), None))
         if method in ("filtered_ewma", "filtered_garch"):
             recursion = Recursion.ewma(settings.filtered.decay)
@@ -165,7 +173,7 @@ def stressed_key(horizon: int) -> str:
 def each_pnl(plans: Sequence[Plan], price: Callable[[Plan], Array]) -> list[Array]:
     """Each plan's P&L; `price` is called once for plans with the same shocks."""
     found: dict[int, Array] = {}
-    return [_once(found, id(plan.scenarios.shocks), lambda: price(plan)) for plan in plans]  # noqa: B023
+    return [_once(found, plan.shocks_key, lambda: price(plan)) for plan in plans]  # noqa: B023
 
 
 def _once(kept: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:
