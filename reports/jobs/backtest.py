@@ -158,7 +158,7 @@ def _failures(tests: pd.DataFrame) -> list[str]:
         if row.zone != "green":
             findings.append(
                 f"{row.book}: {row.method} VaR at {in_percent(row.confidence)} is {row.zone}, with {counted:,} "
-                f"exceptions in {row.days:,} days where {row.expected:.1f} are expected"
+                f"exception{'s' * (counted != 1)} in {row.days:,} days where {row.expected:.1f} are expected"
             )
         if row.es_zone == "red":
             findings.append(f"{row.book}: {row.method} ES is too low (Acerbi-Szekely Z2 is {row.z2:.2f})")

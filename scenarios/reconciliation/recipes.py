@@ -16,8 +16,8 @@ from risk.market.history import History
 from risk.pricing.jets import Array
 from risk.problems import InputError
 from risk.reconciliation.causes import GROSS, SUBTLE
-from risk.scenario_set import ScenarioSet
-from risk.valuation import Grouping, revalue
+from risk.scenario_set import Scenarios, ScenarioSet
+from risk.valuation import SCENARIOS_A_ROUND, Grouping, revalue
 from scenarios.var.generators import overlapping
 from scenarios.var.measures import QUANTILE_RULES, SHORTFALL_RULES
 from scenarios.var.methods import Forecaster, daily_moves, scenario_pnl
@@ -260,13 +260,15 @@ class Vectors:
                 shocks[is_log] = (np.log1p if recipe.returns == "log_as_simple" else np.expm1)(shocks[is_log])
         return replace(daily, shocks=shocks)
 
-    def _pnl(self, scenarios: ScenarioSet, recipe: Recipe) -> Array:
+    def _pnl(self, scenarios: Scenarios, recipe: Recipe) -> Array:
         book, market = self.book if self.trades is None else self.book.take(self.trades), self.history.today
         by: Grouping = "book" if self.trades is None else "trade"
         if not recipe.roll_days:
             return scenario_pnl(book, market, scenarios, by)
-        rolled = revalue(book, market, replace(scenarios, roll_days=recipe.roll_days, weights=None), by=by)
-        return (rolled - revalue(book, market, by=by)).T
+        firsts = range(0, len(scenarios), SCENARIOS_A_ROUND)
+        parts = (scenarios.take(slice(first, first + SCENARIOS_A_ROUND)) for first in firsts)
+        rolled = [revalue(book, market, replace(part, roll_days=recipe.roll_days), by=by) for part in parts]
+        return (np.hstack(rolled) - revalue(book, market, by=by)).T
 
     def _settings(self, recipe: Recipe) -> VarSettings:
         own = {"methods": [recipe.method], "window": recipe.window, "horizon": [recipe.horizon]}
@@ -312,4 +314,4 @@ class Vectors:
         plan = Forecaster(self.book, self.history.today, daily, self._settings(recipe), fitted).plan(
             recipe.method, recipe.days
         )
-        return plan, self._once(("pnl", *key), lambda: self._pnl(plan.scenarios.take(slice(None)), recipe))
+        return plan, self._once(("pnl", *key), lambda: self._pnl(plan.scenarios, recipe))
