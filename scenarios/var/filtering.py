@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,15 @@ from risk.problems import InputError, Problem
 from risk.scenario_set import ScenarioSet
 from scenarios.var.settings import Filtered
 
-# Where the optimiser is started again if arch's own start fails: omega (for unit variance), alpha, beta.
-OTHER_STARTS = ((0.05, 0.05, 0.9), (0.5, 0.1, 0.4), (0.9, 0.05, 0.05))
+# Omega (for unit variance), alpha and beta. The likelihood can have several peaks, and from arch's own start about one
+# fit in fifty climbs a lower one. So the likeliest of this grid is a second start.
+GRID = np.array([
+    (long_run * (1 - persistence), persistence * news, persistence * (1 - news))
+    for long_run in (0.25, 1, 4)
+    for persistence in (0.1, 0.4, 0.7, 0.85, 0.93, 0.97, 0.99, 0.998)
+    for news in (0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.99)
+])  # fmt: skip
+SPARE_STARTS = ((0.05, 0.05, 0.9), (0.5, 0.1, 0.4), (0.9, 0.05, 0.05))  # if both of those fail
 
 
 class Recursion(NamedTuple):
@@ -72,11 +79,19 @@ def _unit_garch(moves: Array) -> Array:
 
         warnings.simplefilter("ignore")
         model = arch_model(moves, mean="Zero", vol="GARCH", rescale=False)
-        for start in (None, *OTHER_STARTS):
-            fit = model.fit(disp="off", show_warning=False, starting_values=start, backcast=1.0)
-            omega, alpha, beta = fit.params
-            # The optimiser can stop without complaint at a point that is worse than a constant variance.
-            constant = -len(moves) * (np.log(2 * np.pi) + 1) / 2
-            if fit.convergence_flag == 0 and fit.loglikelihood > constant - 0.01 and alpha + beta < 1.001:
-                return np.array([omega, alpha, beta])
+        for starts in ((None, _likeliest_of_grid(moves)), SPARE_STARTS):
+            fits = (model.fit(disp="off", show_warning=False, starting_values=start, backcast=1.0) for start in starts)
+            if sound := [fit for fit in fits if _is_sound(fit)]:
+                return max(sound, key=lambda fit: fit.loglikelihood).params.to_numpy()
     return np.full(3, np.nan)
+
+
+def _likeliest_of_grid(moves: Array) -> Array:
+    variances = Recursion(*GRID.T).variances(np.tile(moves, (len(GRID), 1)))[:, :-1]
+    return GRID[(np.log(variances) + moves**2 / variances).sum(axis=1).argmin()]
+
+
+def _is_sound(fit: Any) -> bool:
+    """The optimiser can stop without complaint at a point that is worse than a constant variance."""
+    constant = -fit.nobs * (np.log(2 * np.pi) + 1) / 2
+    return fit.convergence_flag == 0 and fit.loglikelihood > constant - 0.01 and fit.params.iloc[1:].sum() < 1.001

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, signal, stats
 
 import reports
 from risk.problems import InputError
@@ -12,6 +12,7 @@ from scenarios.var import filtering
 from scenarios.var.generators import covariance_root
 from scenarios.var.parametric import Expansion, Quadratic
 from scenarios.var.settings import METHODS, Covariance, Filtered, VarSettings
+from tests import PUBLIC_DATA
 from tests.core.support import FLAT, SLOPED, quotes, trades
 from tests.var.days import LINEAR, MARKET, euros, figure, run, vector, with_moves
 
@@ -94,6 +95,25 @@ def test_garch_finds_its_parameters_and_arch_s_vols():
     ours = filtering.filtered(daily, fit, 10, Filtered()).shocks
     assert ours[0, -500:] == pytest.approx(1e-4 * theirs.std_resid[-500:] * np.sqrt(ahead), rel=2e-3)
     assert not ours[1].any()
+
+
+@pytest.mark.parametrize(("series", "end"), [("DEXBZUS", "2018-06-13"), ("DEXUSUK", "1999-10-18")])
+def test_garch_finds_the_higher_of_two_peaks(series, end):
+    """From arch's own start, the real's vol comes out 83% higher."""
+    prices = pd.read_csv(PUBLIC_DATA / f"fred_{series}.csv", index_col=0, na_values=".")[series].dropna()
+    moves = np.diff(np.log(prices[:end]))[-500:]
+    moves /= np.sqrt(np.mean(moves**2))
+
+    def deviance(omega, alpha, beta):
+        variances = signal.lfilter([1], [1, -beta], np.append(1.0, omega + alpha * moves[:-1] ** 2))
+        return np.sum(np.log(variances) + moves**2 / variances)
+
+    shares = np.arange(0.01, 1, 0.04)
+    starts = [(0.3 * (1 - beta), 0.7 * (1 - beta), beta) for beta in shares]
+    stationary, bounds = optimize.LinearConstraint([0, 1, 1], ub=1), [(1e-8, 2), (0, 1), (0, 1)]
+    peaks = [optimize.minimize(lambda p: deviance(*p), at, bounds=bounds, constraints=stationary) for at in starts]
+    fit = filtering.fit_garch(ScenarioSet(["FX.EURUSD"], ["log"], moves[None]))
+    assert deviance(*np.ravel(fit)) == pytest.approx(min(peak.fun for peak in peaks if peak.success), abs=0.05)
 
 
 def test_a_garch_fit_that_does_not_converge_is_an_error(monkeypatch):
