@@ -76,4 +76,5 @@ class ScenarioSet:
     def take(self, which: Any) -> "ScenarioSet":
         """Some of the scenarios, by slice, positions or mask."""
         weights = None if self.weights is None else self.weights[which]
-        return replace(self, shocks=self.shocks[:, which], labels=self.labels[which], weights=weights)
+        shocks, labels = self.shocks[:, which], self.labels[which]
+        return ScenarioSet(self.factors, self.kinds, shocks, labels, weights, self.horizon, self.roll_days)

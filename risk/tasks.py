@@ -61,7 +61,10 @@ def _formula(model: Model) -> Formula | None:
     return model if isinstance(model, Formula) else model.formula
 
 
-def tasks_of(book: Book, groups: Positions, scenarios: int, most: int | None = None) -> Iterator[Task]:
+def tasks_of(
+    book: Book, groups: Positions, scenarios: int, most: int | None = None, *, whole: bool = False
+) -> Iterator[Task]:
+    """With `whole`, a few trades' scenarios stay in one task: for callers that have other work to share out."""
     most = most or TRADES_A_TASK
     for leg in book.legs:
         size = most if isinstance(leg.model, Formula) or leg.model.formula else leg.model.trades_a_task
@@ -70,6 +73,7 @@ def tasks_of(book: Book, groups: Positions, scenarios: int, most: int | None = N
             places, rows = pd.factorize(groups[part.trades])
             own = book.slice_of[part.trades], book.quantity[part.trades], places, rows
             span = engine.BLOCK if engine.BLOCK * len(part.trades) <= VALUATIONS_A_TASK else engine.BLOCK // 2
+            span = scenarios if whole and scenarios * len(part.trades) <= 2 * VALUATIONS_A_TASK else span
             span = span if _formula(leg.model) else FEWEST_SCENARIOS_A_TASK
             for start in range(0, scenarios, span):
                 yield Task(leg.model, part.trades, part.terms, *own, slice(start, min(start + span, scenarios)))

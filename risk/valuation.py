@@ -45,7 +45,10 @@ def revalue(
     values = np.zeros((len(book.tree.leaves) if by_book else int(groups.max(initial=-1)) + 1, len(scenarios)))
     firsts = range(0, len(scenarios), SCENARIOS_A_ROUND)
     counts = {first: min(SCENARIOS_A_ROUND, len(scenarios) - first) for first in firsts}
-    tasks = {count: list(tasks_of(book, groups, count)) for count in set(counts.values())}
+    tasks = {
+        count: list(tasks_of(book, groups, count, whole=len(firsts) > 2 or threads.count() == 1))
+        for count in set(counts.values())
+    }
     rounds = [(partial(scenarios.take, slice(first, first + count)), tasks[count]) for first, count in counts.items()]
     places = [(first, task.scenarios) for first, count in counts.items() for task in tasks[count]]
     with progress.task(f"Revaluing trades x scenarios: {len(book):,} x {len(scenarios):,}", len(places)) as advance:

@@ -83,10 +83,11 @@ class Market:
         return self.numbers[positions], is_log[rows], rows
 
     def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
-        """The state in each scenario (columns). Only the rows of these factors are filled; `out` starts as zeros."""
+        """The state in each scenario (columns). Rows that are not these factors' are zeros."""
         places = self.layout.state.places(tuple(names))
         today, is_log, sources = self._shocks(scenarios, places.factors)
-        state = np.zeros((self.layout.state.rows, len(scenarios))) if out is None else out
+        state = np.empty((self.layout.state.rows, len(scenarios))) if out is None else out
+        state[places.others] = 0.0
         how = Shocking(today, is_log, places.is_squared, places.floor)
         write_shocked(how, scenarios.shocks, sources, state, places.rows)
         if not np.isfinite(state).all():

@@ -22,6 +22,7 @@ class Places(NamedTuple):
     """The rows that some factors fill with their levels, which for ATM vols are squared."""
 
     rows: NDArray[np.intp]
+    others: NDArray[np.intp]
     factors: list[str]  # by row
     is_squared: Array
     floor: Array  # that the level must stay above, or NaN
@@ -55,5 +56,7 @@ class StateRows:
                     smiling[quoted.subject].append(name)
             row, is_squared, is_positive = np.array(filled, np.intp).reshape(-1, 3).T
             flags, floor = is_squared.astype(float), np.where(is_positive, 0.0, np.nan)
-            self._places[names] = Places(row, factors, flags, floor, np.array(logs, np.intp), smiling)
+            self._places[names] = Places(
+                row, np.delete(np.arange(self.rows), row), factors, flags, floor, np.array(logs, np.intp), smiling
+            )
         return self._places[names]

@@ -13,7 +13,7 @@ from risk.pricing.jets import Array
 from risk.pricing.lanes import WIDTH, Lanes, Table, every, load, store, traced
 from risk.pricing.maths import exp_in_range, where
 from risk.pricing.models import Formula
-from risk.pricing.pointers import FLOATS, LANES, aligned_zeros, call_at, floats_at
+from risk.pricing.pointers import FLOATS, LANES, aligned, call_at, floats_at
 from risk.pricing.reads import READS
 from risk.pricing.scenario_loops import adding_loop
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, Linear, Slice, make_slice
@@ -44,19 +44,21 @@ def copier() -> Callable[..., None]:
 
 
 def _driving(loop: Any) -> Callable[..., None]:
-    work, summed = aligned_zeros((SUMS_ROW + QUANTITIES) * STRIDE), np.zeros((QUANTITIES, 2), np.intp)
-    return partial(_accumulate, loop.address, work, np.zeros(sum(READS), np.intp), np.zeros(sum(READS)), summed)
+    work, reads = aligned((SUMS_ROW + QUANTITIES) * STRIDE), (np.zeros(sum(READS), np.intp), np.zeros(sum(READS)))
+    sums = np.zeros(QUANTITIES, np.intp), np.zeros((QUANTITIES, 2), np.intp)
+    return partial(_accumulate, loop.address, work, *reads, *sums)
 
 
 def padded_width(scenarios: slice) -> int:
     """Of a kernel's results, which come in whole vectors."""
-    assert scenarios.stop - scenarios.start <= BLOCK
     return -(-(scenarios.stop - scenarios.start) // LANES) * LANES
 
 
 def empty_state(rows: int, scenarios: int) -> Array:
-    """Zeros, with a spare row and columns: kernels read whole lanes, and an odd length spreads rows in the cache."""
-    return aligned_zeros(rows + 1, -(-scenarios // WIDTH) * WIDTH + LANES)
+    """With a spare row and columns of zeros: kernels read whole lanes, and an odd length spreads rows in the cache."""
+    state = aligned(rows + 1, -(-scenarios // WIDTH) * WIDTH + LANES)
+    state[-1] = state[:, scenarios:] = 0.0
+    return state
 
 
 @cache
@@ -77,13 +79,18 @@ def _copying_loop() -> Any:
 
 
 def _slice_writer(first: int, last: int, *, may_be_normal: bool) -> Any:
-    """Writes these fields of a slice, for some scenarios. The compiler drops the work on the others."""
+    """Writes these fields of a slice, for some scenarios. The compiler drops the work on the others.
+
+    Traffic to the second-level cache sets the pace. So an empty sum has a mask of zero, which keeps reads to the start
+    of its row; the others' masks are all ones.
+    """
 
     @traced
     def write(
-        s: int, work: Table, state: Table, places: Table, weights: Table, anchor: Lanes, atm_shift: Lanes, normal: Lanes
-    ) -> None:
-        sums = [work.run(s + STRIDE * (SUMS_ROW + number)) for number in range(QUANTITIES)]
+        s: int, work: Table, state: Table, places: Table, weights: Table, sum_masks: Table,
+        anchor: Lanes, atm_shift: Lanes, normal: Lanes,
+    ) -> None:  # fmt: skip
+        sums = [work.run((s & sum_masks.item(number)) + STRIDE * (SUMS_ROW + number)) for number in range(QUANTITIES)]
         for read, number in enumerate(np.repeat(range(QUANTITIES), READS)):
             sums[number] += weights[read] * state.run(0, s + places.item(read))
         sums[CARRY] -= sums[LOG_DISCOUNT]  # see `reads`
@@ -110,46 +117,50 @@ def _start_subject(work: Table, s: int, converts: Lanes) -> None:
 
 @kernel
 def _accumulate(
-    formula: int, work: Array, places: Any, read_weights: Array, summed: Any, state: Array, start: int, starts: Any,
-    state_rows: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array, anchor: Array,
-    local: bool, slices: Any, terms: Array, quantity: Array, groups: Any, out: Array,
+    formula: int, work: Array, places: Any, read_weights: Array, sum_masks: Any, summed: Any, state: Array, start: int,
+    starts: Any, state_rows: Any, weights: Array, subject: Any, is_normal: Any, has_smile: Any, atm_shift: Array,
+    anchor: Array, local: bool, slices: Any, terms: Array, quantity: Array, groups: Any, out: Array,
 ) -> None:  # fmt: skip
-    """Add each trade's value, in a block of scenarios from `start`, to its group's row of `out`.
+    """Add each trade's value, in the scenarios from `start` on, to its group's row of `out`.
 
     Trades come sorted by slice. `starts`, `state_rows` and `weights` are the grid's `Terms`, and `summed` has the span
     of them that each row of sums holds. `anchor` is NaN where the smile follows the forward.
     """
-    count, zero_row, built, built_subject = out.shape[1], len(state) - 1, -1, -1
-    for trade in range(len(slices)):
-        at = slices[trade]
-        if at != built:
-            new_subject, is_plain, place = subject[at] != built_subject, not (has_smile[at] or is_normal[at]), 0
-            built, built_subject = at, subject[at]
-            for number in range(LOG_SPOT if new_subject else CARRY, SKEW if is_plain else QUANTITIES):
-                entry, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
-                for term in range(entry, entry + READS[number]):
-                    places[place] = (state_rows[term] if term < end else zero_row) * state.shape[1] + start
-                    read_weights[place] = weights[term] if term < end else 0.0
-                    place += 1
-                first, held = min(entry + READS[number], end), summed[number, 0]
-                is_held = end - first == summed[number, 1] - held
-                for term in range(first, end if is_held else first):
-                    twin = held + term - first
-                    is_held &= (state_rows[term] == state_rows[twin]) & (weights[term] == weights[twin])
-                summed[number, 0], summed[number, 1] = first, end
-                for s in range(0, 0 if is_held else count, WIDTH):
-                    total = every(0.0)
-                    for term in range(first, end):
-                        total += weights[term] * load(state, state_rows[term], start + s)
-                    store(total, work, s + STRIDE * (SUMS_ROW + number))
-            given = work, state, places, read_weights, anchor[at], atm_shift[at], 1.0 * is_normal[at]
-            for s in range(0, count if new_subject else 0, WIDTH):
-                _start_subject(work, s, 0.0 if local else 1.0)
-                _write_spot(s, *given)
-            for s in range(0, count if is_plain else 0, WIDTH):
-                _write_plain(s, *given)
-            for s in range(0, 0 if is_plain else count, WIDTH):
-                _write_any(s, *given)
-        its_terms = floats_at(np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1])
-        its_sums = floats_at(np.intp(out.ctypes.data) + 8 * groups[trade] * count)
-        call_at(formula, (floats_at(np.intp(work.ctypes.data)), its_terms, quantity[trade], its_sums, count))
+    zero_row, width = len(state) - 1, out.shape[1]
+    for begin in range(0, width, BLOCK):
+        count, column, built, built_subject = min(BLOCK, width - begin), start + begin, -1, -1
+        for number in range(QUANTITIES):
+            summed[number, 1] = -1  # holds nothing yet
+        for trade in range(len(slices)):
+            at = slices[trade]
+            if at != built:
+                new_subject, is_plain, place = subject[at] != built_subject, not (has_smile[at] or is_normal[at]), 0
+                built, built_subject = at, subject[at]
+                for number in range(LOG_SPOT if new_subject else CARRY, SKEW if is_plain else QUANTITIES):
+                    entry, end = starts[QUANTITIES * at + number], starts[QUANTITIES * at + number + 1]
+                    for term in range(entry, entry + READS[number]):
+                        places[place] = (state_rows[term] if term < end else zero_row) * state.shape[1] + column
+                        read_weights[place] = weights[term] if term < end else 0.0
+                        place += 1
+                    first, held = min(entry + READS[number], end), summed[number, 0]
+                    is_held = end - first == summed[number, 1] - held
+                    for term in range(first, end if is_held else first):
+                        twin = held + term - first
+                        is_held &= (state_rows[term] == state_rows[twin]) & (weights[term] == weights[twin])
+                    summed[number, 0], summed[number, 1], sum_masks[number] = first, end, -(end > first)
+                    for s in range(0, 0 if is_held else count, WIDTH):
+                        total = every(0.0)
+                        for term in range(first, end):
+                            total += weights[term] * load(state, state_rows[term], column + s)
+                        store(total, work, s + STRIDE * (SUMS_ROW + number))
+                given = work, state, places, read_weights, sum_masks, anchor[at], atm_shift[at], 1.0 * is_normal[at]
+                for s in range(0, count if new_subject else 0, WIDTH):
+                    _start_subject(work, s, 0.0 if local else 1.0)
+                    _write_spot(s, *given)
+                for s in range(0, count if is_plain else 0, WIDTH):
+                    _write_plain(s, *given)
+                for s in range(0, 0 if is_plain else count, WIDTH):
+                    _write_any(s, *given)
+            its_terms = floats_at(np.intp(terms.ctypes.data) + 8 * trade * terms.shape[1])
+            its_sums = floats_at(np.intp(out.ctypes.data) + 8 * (groups[trade] * width + begin))
+            call_at(formula, (floats_at(np.intp(work.ctypes.data)), its_terms, quantity[trade], its_sums, count))

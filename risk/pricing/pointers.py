@@ -1,6 +1,7 @@
 """Bare memory and addresses, for kernels that call one another."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,15 @@ LANES = 8  # floats in a cache line, and in the widest vector
 FLOATS = types.CPointer(types.float64)
 
 
-def aligned_zeros(*shape: int) -> Array:
+def aligned(*shape: int, make: Any = np.empty) -> Array:
     """Starting on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)
-    space = np.zeros(size + LANES)
+    space = make(size + LANES)
     skip = -space.ctypes.data % (8 * LANES) // 8
     return space[skip : skip + size].reshape(shape)
+
+
+aligned_zeros = partial(aligned, make=np.zeros)
 
 
 @intrinsic

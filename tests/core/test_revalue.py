@@ -1,5 +1,6 @@
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import risk
 from benchmarks.support import loaded
 from risk import threads
+from risk.pricing import engine, pointers
 from risk.pricing.models import Formula
 from risk.pricing.reads import READS
 from risk.pricing.slices import Linear, make_slice
@@ -29,6 +31,17 @@ def test_any_number_of_threads_gives_the_same_bits(large):
     with ThreadPoolExecutor(2) as pool:
         results += pool.map(lambda _: risk.revalue(*large), range(2))
     assert all(np.array_equal(results[0], other) for other in results)
+
+
+@pytest.mark.parametrize("count", [engine.BLOCK + 9, 20_003])
+def test_blocks_and_rounds_leave_no_trace_nor_does_old_memory(large, monkeypatch, count):
+    book, market, scenarios = large
+    book, again = book.take(np.flatnonzero(book.trades["underlying"] != "USDCAD")[:40]), np.arange(count) % 600
+    expected = risk.revalue(book, market, scenarios, by="trade")[:, again]
+    monkeypatch.setattr(engine, "aligned", partial(pointers.aligned, make=partial(np.full, fill_value=np.nan)))
+    for thread_count in (1, 2):
+        with threads.limited_to(thread_count):
+            assert np.array_equal(risk.revalue(book, market, scenarios.take(again), by="trade"), expected)
 
 
 def test_the_cube_of_trades_by_scenarios_is_never_held(large):
