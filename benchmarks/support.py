@@ -113,7 +113,7 @@ def seconds(work, repeats=3):
     return best
 
 
-def time_ratio(work, peer, pairs=9):
+def time_ratio(work, peer, pairs=31):
     """The median over runs taken in turn, so that a machine whose speed drifts slows both alike."""
     work(), peer()
     return float(
