@@ -1,6 +1,6 @@
 """Moves of the market, to be applied to today's levels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -77,4 +77,10 @@ class ScenarioSet:
         """Some of the scenarios, by slice, positions or mask."""
         weights = None if self.weights is None else self.weights[which]
         shocks, labels = self.shocks[:, which], self.labels[which]
+        # Not by `replace`, which is slow for a backtest's calls on every day.
         return ScenarioSet(self.factors, self.kinds, shocks, labels, weights, self.horizon, self.roll_days)
+
+
+def in_parts(scenarios: Scenarios, size: int) -> Iterator[ScenarioSet]:
+    """One at a time, so that drawn scenarios are not all held."""
+    return (scenarios.take(slice(first, first + size)) for first in range(0, len(scenarios), size))

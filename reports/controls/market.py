@@ -10,6 +10,7 @@ from reports.pages.tables import rows_with
 from risk.audit.market import Fault, market_faults, mended
 from risk.book import TOTAL
 from risk.problems import InputError
+from risk.scenario_set import ScenarioSet
 from scenarios.mending import mended_pnl
 from scenarios.var.measures import value_at_risk
 from scenarios.var.methods import Forecaster, scenario_pnl
@@ -56,7 +57,8 @@ def _var_effects(
     """The whole book's VaR, less its VaR with that one fault mended."""
     settings, book = forecaster.settings, day.book
     plan, variants = forecaster.plan("historical", settings.horizon[0]), {}
-    moves = plan.scenarios.take(slice(None))
+    moves = plan.scenarios
+    assert isinstance(moves, ScenarioSet)
     for fault in faults:
         with suppress(InputError):  # a mend that leaves the history unusable has no VaR to compare
             variants[fault] = mended(day.history, fault, since).moves(book.factors, len(moves), moves.horizon)

@@ -60,6 +60,9 @@ class Market:
         changed[self._positions(names)] = levels
         return replace(self, numbers=changed)
 
+    def levels_of(self, names: Sequence[str]) -> Array:
+        return self.numbers[self._positions(names)]
+
     def _positions(self, names: Sequence[str]) -> NDArray[np.intp]:
         try:
             return np.fromiter(map(self.layout.position.__getitem__, names), np.intp, len(names))
@@ -179,7 +182,7 @@ class Market:
         """Today's zero rate x time."""
         curve = self.layout.curve(currency)
         lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
-        rates = self.numbers[self._positions(curve.names)]
+        rates = self.levels_of(curve.names)
         return on_lower * rates[lower] + on_upper * rates[upper]
 
     def todays_rate(self, base: str, quote: str) -> float:

@@ -16,7 +16,7 @@ from risk.market.history import History
 from risk.pricing.jets import Array
 from risk.problems import InputError
 from risk.reconciliation.causes import GROSS, SUBTLE
-from risk.scenario_set import Scenarios, ScenarioSet
+from risk.scenario_set import Scenarios, ScenarioSet, in_parts
 from risk.valuation import SCENARIOS_A_ROUND, Grouping, revalue
 from scenarios.var.generators import overlapping
 from scenarios.var.measures import QUANTILE_RULES, SHORTFALL_RULES
@@ -265,8 +265,7 @@ class Vectors:
         by: Grouping = "book" if self.trades is None else "trade"
         if not recipe.roll_days:
             return scenario_pnl(book, market, scenarios, by)
-        firsts = range(0, len(scenarios), SCENARIOS_A_ROUND)
-        parts = (scenarios.take(slice(first, first + SCENARIOS_A_ROUND)) for first in firsts)
+        parts = in_parts(scenarios, SCENARIOS_A_ROUND)
         rolled = [revalue(book, market, replace(part, roll_days=recipe.roll_days), by=by) for part in parts]
         return (np.hstack(rolled) - revalue(book, market, by=by)).T
 

@@ -69,7 +69,8 @@ class Repricing(NamedTuple):
             towards = distribution.root @ (distribution.root.T @ distribution.delta[0])
             nudge = NUDGE * towards / (distribution.linear_vol[0] or 1.0)
             sizes = [plan.multiplier * standard_normal(*level) / (2 * NUDGE) for level in levels]
-            nudges = with_shocks(plan.scenarios.take(slice(0)), np.outer(nudge, [1, -1]))
+            assert isinstance(plan.scenarios, ScenarioSet)
+            nudges = with_shocks(plan.scenarios, np.outer(nudge, [1, -1]))
             return cls(nudges, np.outer(sizes, [1, -1]), totals, np.zeros(0, np.intp))
         assert isinstance(distribution, Sample)
         weights, ranked = np.zeros((len(levels), len(pnl))), distribution.losses.order[:, 0]

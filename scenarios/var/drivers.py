@@ -10,7 +10,7 @@ from risk.market.factors import factor
 from risk.market.layout import Layout, other_currency
 from risk.market.market import Market
 from risk.pricing.jets import Array
-from risk.scenario_set import Scenarios, ScenarioSet
+from risk.scenario_set import Scenarios, ScenarioSet, in_parts
 from scenarios.var.generators import with_shocks
 from scenarios.var.methods import scenario_pnl
 
@@ -82,8 +82,7 @@ def pnl_of_parts(book: Book, market: Market, scenarios: Scenarios, by: str, rest
     sample = scenarios.take(slice(1))
     names, found = list(SPLITS[by](market, sample)), []
     size = max(SHOCKS_AT_ONCE // max(len(names) * len(sample.factors), 1), 1)
-    for first in range(0, len(scenarios), size):
-        some = scenarios.take(slice(first, first + size))
+    for some in in_parts(scenarios, size):
         parts = SPLITS[by](market, some)
         if rest:
             parts = {name: replace(some, shocks=some.shocks - part.shocks) for name, part in parts.items()}

@@ -70,7 +70,7 @@ def mend_smiles(market: Market, made_up: ScenarioSet) -> set[int]:
     def mend(atm: str) -> list[int]:
         names = [atm, *market.layout.surface(factor(atm).subject).wings[atm]]
         levels = market.shocked(made_up, names)
-        today = market.numbers[[market.layout.position[name] for name in names], None]
+        today = market.levels_of(names)[:, None]
         growth = levels[0] / today[0]
         is_reshaped = (np.abs(levels[1:] - today[1:] * growth) > RESHAPED * levels[0]).any(axis=0)
         if not len(suspects := np.flatnonzero((is_reshaped | (growth > 2)) & (growth > 0))):
