@@ -61,11 +61,25 @@ def _together(parts: Sequence[Kept[pd.DataFrame]]) -> pd.DataFrame:
 
 def _rough_hashes(book: Book) -> tuple[np.ndarray, np.ndarray]:
     """The priced trades but cash, and a hash of each one's slice, size and strike that is the same in every part."""
-    grid, rows = book.grid, book.priced[~has_trait(book.trades["product"], "is_cash")[book.priced]]
-    subjects = hashes_of([str(tuple(map(str, wiring.subject))) for wiring in grid.wirings])  # type: ignore[attr-defined]
-    slices = _mixed(subjects[grid.subject], grid.years, grid.delivery_years)
+    rows = book.priced[~has_trait(book.trades["product"], "is_cash")[book.priced]]
     strikes = np.nan_to_num(book.trades["strike"].to_numpy()[rows], nan=np.inf)
-    return rows, _mixed(slices[book.slice_of[rows]], book.quantity[rows], strikes)
+    return rows, _mixed(_slice_hashes(book, rows), book.quantity[rows], strikes)
+
+
+def _slice_hashes(book: Book, rows: np.ndarray) -> np.ndarray:
+    grid = book.grid
+    subjects = hashes_of([str(tuple(map(str, wiring.subject))) for wiring in grid.wirings])  # type: ignore[attr-defined]
+    return _mixed(subjects[grid.subject], grid.years, grid.delivery_years)[book.slice_of[rows]]
+
+
+def contract_hashes(book: Book, rows: np.ndarray) -> np.ndarray:
+    """A hash of what each trade buys or sells, the same in every part. A forward's rate is a price, and is left out."""
+    trades = book.trades
+    strikes = np.where(has_trait(trades["product"], "is_linear"), 0.0, np.nan_to_num(trades["strike"]))[rows]
+    hashes = _mixed(_slice_hashes(book, rows), strikes, book.low_edge[rows], book.high_edge[rows])
+    for name in trades.columns.intersection(["product", "call_put", "barrier_type"]):
+        hashes += _by_meaning(name, trades[name].take(rows).astype("str").fillna(""))
+    return hashes
 
 
 def _mixed(hashes: np.ndarray, *numbers: np.ndarray) -> np.ndarray:

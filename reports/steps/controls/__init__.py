@@ -35,7 +35,7 @@ NAMES = {
 
 def add(result: Result, day: Day, risks: Risks, var: VarRun) -> None:
     trades, counts = trade_rows(day, risks)
-    trips, trip_counts = round_trip_rows(day, risks, result.manifest)
+    trips, trip_counts = round_trip_rows(day, risks)
     counts |= trip_counts
     parts = market_rows(day, var.forecaster, result["pnl"]), trades, trips, result_rows(day, result)
     table = pd.concat(parts, ignore_index=True).reindex(columns=list(COLUMNS)).astype(COLUMNS)

@@ -1,5 +1,6 @@
 """Positions that go from a book through counterparties, and perhaps other books, back to where they began."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from risk.codes import combined
 from risk.controls.cycles import search
 from risk.controls.cycles.network import Network
 from risk.controls.cycles.ranking import disjoint
+from risk.controls.trades import contract_hashes
 from risk.market.dates import as_days
 from risk.products import has_trait
 from risk.tables import Table
@@ -24,54 +26,55 @@ FEWEST_FOR_A_HABIT = 40  # trades that are like another; shuffling fewer may onl
 
 @dataclass(frozen=True)
 class RoundTrip:
-    """`positions` in the book, and the party that sells in each, in the order of the flow."""
+    """`positions` in the table of legs, and the party that sells in each, in the order of the flow."""
 
     positions: np.ndarray
     parties: list[str]
     is_ordinary: bool
 
 
-def round_trips(book: Book, table: Table, tag: str) -> list[RoundTrip]:
-    """Trades in one contract and size, within days of each other, that pass it round a cycle of parties.
-
-    `tag` is the column of counterparties. One that has a book's name is that book. Trips are ordinary if about as
-    many of their length remain when the counterparties are shuffled among the trades.
-    """
+def legs_with_counterparty(book: Book, table: Table, tag: str) -> pd.DataFrame:
+    """The columns that `round_trips` needs, indexed by position in the book. `tag` is the column of counterparties."""
     rows = book.priced[~(has_trait(book.trades["product"], "is_cash") | table.blank(tag))[book.priced]]
     rows = rows[book.quantity[rows] != 0]
-    if not len(rows):
-        return []
-    codes, texts = table.take(rows).codes(tag)
-    names = np.array([*book.tree.leaves, *texts], object)
+    legs = book.trades[["trade_id", "book", "underlying", "trade_date", "row"]].take(rows).set_axis(rows)
+    counterparties = table.take(rows).text(tag).array
+    return legs.assign(counterparty=counterparties, contract=contract_hashes(book, rows), quantity=book.quantity[rows])
+
+
+def round_trips(legs: pd.DataFrame, books: Sequence[str]) -> list[RoundTrip]:
+    """Trades in one contract and size, within days of each other, that pass it round a cycle of parties.
+
+    A counterparty that has the name of one of `books` is that book. Trips are ordinary if about as many of their
+    length remain when the counterparties are shuffled among the trades.
+    """
+    codes, texts = pd.factorize(legs["counterparty"])
+    names = np.array([*books, *texts], object)
     party = pd.factorize(pd.Series(names, dtype="str").str.lower())[0]
     names = names[np.unique(party, return_index=True)[1]]
-    other = party[len(book.tree.leaves) + codes]
+    other = party[len(books) + codes]
     shuffled = np.random.default_rng(0).permutation(other)
-    lane = _lanes(book, rows)
-    shared = np.bincount(lane)[lane] > 1
-    rows, lane, own = rows[shared], lane[shared], party[book.leaf_of[rows[shared]]]
-    trips = _trips(book, rows, lane, own, other[shared])
+    lane = _lanes(legs)
+    rows = np.flatnonzero(np.bincount(lane)[lane] > 1)
+    lane, own = lane[rows], party[pd.Index(books).get_indexer(legs["book"].take(rows))]
+    trips = _trips(legs, rows, lane, own, other[rows])
     if not trips:
         return []
     by_chance, found = (
         np.bincount([len(lap) for lap, _ in each], minlength=LENGTHS.stop)
-        for each in (_trips(book, rows, lane, own, shuffled[shared]), trips)
+        for each in (_trips(legs, rows, lane, own, shuffled[rows]), trips)
     )
     is_habit = (by_chance >= HABIT) & (len(rows) >= FEWEST_FOR_A_HABIT)
     ordinary = is_habit & (found <= by_chance + 4 * np.sqrt(2 * by_chance))
     return [RoundTrip(lap, names[sellers].tolist(), bool(ordinary[len(lap)])) for lap, sellers in trips]
 
 
-def _lanes(book: Book, rows: np.ndarray) -> np.ndarray:
-    """A code for each contract and rough size. A forward's rate is its price, and so no part of its contract."""
-    trades = book.trades
-    strike = np.where(has_trait(trades["product"], "is_linear"), 0.0, trades["strike"])[rows]
-    terms = [trades[name].array.take(rows) for name in ("product", "call_put", "barrier_type") if name in trades]
-    terms += [strike, book.low_edge[rows], book.high_edge[rows]]
-    contract = combined([book.slice_of[rows], *(pd.factorize(term)[0] + 1 for term in terms)])
-    lane = np.arange(len(rows)) + len(rows)
+def _lanes(legs: pd.DataFrame) -> np.ndarray:
+    """A code for each contract and rough size."""
+    contract = pd.factorize(legs["contract"])[0]
+    lane = np.arange(len(legs)) + len(legs)
     shared = np.flatnonzero(np.bincount(contract)[contract] > 1)
-    size = np.log(np.abs(book.quantity[rows[shared]]))
+    size = np.log(np.abs(legs["quantity"].to_numpy()[shared]))
     order = np.lexsort((size, contract[shared]))
     step = np.where(np.diff(contract[shared][order], prepend=-1) != 0, np.inf, np.diff(size[order], prepend=0))
     rough = np.cumsum(step > SAME_SIZE)
@@ -80,17 +83,18 @@ def _lanes(book: Book, rows: np.ndarray) -> np.ndarray:
 
 
 def _trips(
-    book: Book, rows: np.ndarray, lane: np.ndarray, own: np.ndarray, other: np.ndarray
+    legs: pd.DataFrame, rows: np.ndarray, lane: np.ndarray, own: np.ndarray, other: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each trip's positions and sellers. No ticket is in two trips, and the shorter trip comes first."""
     rows, lane, own, other = (each[own != other] for each in (rows, lane, own, other))
     if not len(rows):
         return []
-    seller, buyer = np.where(book.quantity[rows] > 0, [other, own], [own, other])
-    dealt = as_days(book.trades["trade_date"].to_numpy()[rows])
+    quantity = legs["quantity"].to_numpy()[rows]
+    seller, buyer = np.where(quantity > 0, [other, own], [own, other])
+    dealt = as_days(legs["trade_date"].to_numpy()[rows])
     day = (dealt - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     nodes = combined([np.tile(lane, 2), np.append(seller, buyer)]).reshape(2, -1)
-    network = Network(nodes[0], nodes[1], np.abs(book.quantity[rows]), day)
+    network = Network(nodes[0], nodes[1], np.abs(quantity), day)
     on_cycle = network.on_cycle[network.pair]
     has_undated = np.bincount(lane, np.isnan(day))[lane] > 0
     laps: list[np.ndarray] = []
@@ -101,6 +105,7 @@ def _trips(
             changes = np.abs(np.diff(np.log(network.amount[found]), axis=1))
             laps += list(found[~((waits > LONGEST_WAIT) | (changes > SAME_SIZE)).any(axis=1)])
     laps.sort(key=len)
-    tickets = [book.tickets.of_leg[rows[lap]].tolist() for lap in laps]
+    ticket_of = pd.factorize(legs["trade_id"].take(rows))[0]
+    tickets = [ticket_of[lap].tolist() for lap in laps]
     laps = [laps[each] for each in disjoint(tickets) if len(set(tickets[each])) == len(tickets[each])]
     return [(rows[lap], seller[lap]) for lap in laps]

@@ -159,12 +159,11 @@ def test_init_takes_a_folder_or_pattern_and_what_is_left_out_is_a_finding(tmp_pa
 
 
 @pytest.mark.thorough
-def test_what_cannot_be_checked_across_files_says_so(tmp_path):
+def test_fewer_files_than_on_the_day_before_is_a_warning(tmp_path):
     config, trades = day_in(tmp_path, positions="{as_of}")
     for day, files in ((YESTERDAY, 3), (TODAY, 2)):
-        write_parts(tmp_path / day, trades.assign(counterparty="Bank"), files)
+        write_parts(tmp_path / day, trades, files)
         manifest = reports.run(config, as_of=day).manifest
-    assert "Round trips that span several files of positions" in manifest["not_run"]
     assert any(f"in 2 files, and were in 3 on {YESTERDAY}" in warning for warning in manifest["warnings"])
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import reports
+from reports.steps.controls import round_trips
 from tests.support import small as support
 
 SMALL = {"var": {"window": 200}}
@@ -24,6 +25,22 @@ def test_a_position_that_comes_back_to_its_book_is_a_finding():
     assert (trip.status, trip.subject) == ("suspect", "T2")
     assert "A -> Shell Co -> B -> A, with T0, T1" in trip.detail
     assert trips(*RING, accept=[{"trade": "T1"}]).empty
+
+
+@pytest.mark.parametrize("legs_at_once", [1, 1_000])
+def test_a_trip_through_several_files_is_found(tmp_path, monkeypatch, legs_at_once):
+    monkeypatch.setattr(round_trips, "LEGS_AT_ONCE", legs_at_once)
+    positions = support.trades(*RING, {"strike": 1.3}, {"strike": 1.4})
+    positions[:1].to_csv(tmp_path / "desk_a.csv", index=False)
+    positions[1:3].rename(columns={"counterparty": "cpty"}).to_parquet(tmp_path / "desk_b.parquet")
+    positions[3:4].drop(columns="counterparty").to_csv(tmp_path / "desk_c.csv", index=False)
+    positions[4:].to_csv(tmp_path / "desk_d.csv", index=False)
+    settings = SMALL | {"positions": str(tmp_path / "desk_*"), "output": str(tmp_path / "out")}
+    run = reports.run(settings, market=support.quotes(days=300), write=False)
+    (trip,) = run.controls.query("check == 'round_trip'").itertuples()
+    assert (trip.status, trip.subject, trip.detail) == ("suspect", "T2", trips(*RING)["detail"].item())
+    assert trip.file.endswith("desk_b.parquet")
+    assert not any("Round trips" in test for test in run.manifest["not_run"])
 
 
 def test_without_dates_there_and_back_is_found():
