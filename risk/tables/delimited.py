@@ -66,38 +66,30 @@ def _decoded(data: bytes, name: str, encoding: str) -> str:
 
 
 def _separator(text: str, lines: list[str]) -> str:
-    """The one that a `sep=` line states, or else the one that appears in the most consecutive lines.
+    """The one that a `sep=` line states, or else the one that splits the most lines in a row.
 
-    A decimal comma loses because the header has none. csv.Sniffer is misled by these and by titles.
+    A decimal comma loses because the header has none. The sniffers of csv, DuckDB and CleverCSV are misled by decimal
+    commas, titles, footnotes or spaces within cells.
     """
     if stated := re.match(r'"?sep=([,;\t|])', text, re.IGNORECASE):
         return stated[1]
 
     def longest_run(sign: str) -> int:
-        return max(sum(run) for _, run in groupby(sign in line for line in lines))
+        if sign != " ":
+            return max(sum(run) for _, run in groupby(sign in line for line in lines))
+        blocks = (list(map(_is_spaced_row, block)) for _, block in groupby(lines, key=lambda line: len(line.split())))
+        return max((sum(rows) + (not rows[0]) for rows in blocks if any(rows[1:])), default=0)  # with their header
 
-    best = max("\t;|,", key=longest_run)
-    if _is_spaced(lines[-20:]) and longest_run(" ") > longest_run(best):
-        return " "
+    best = max("\t;| ,", key=longest_run)
     return best if longest_run(best) else ","
 
 
-def _is_spaced(lines: list[str]) -> bool:
-    """Whether most lines are a date or a name and then numbers, with only spaces between them."""
-    rows = (
-        [line.split() for line in lines if cell_kind(line.strip()) == "text" or cell_kind(line.split()[0]) == "date"]
-        if lines[0]
-        else []
-    )
-    return (
-        sum(
-            len(row) > 1 and cell_kind(row[-1]) == "number" and not re.search(r"[;|]|\D,|,\D", " ".join(row))
-            for row in rows
-        )
-        * 2
-        >= len(lines)
-        and "\t" not in lines[-1]
-    )
+def _is_spaced_row(line: str) -> bool:
+    """Whether a line is a date or a name and then numbers, with only spaces between them."""
+    words = line.split()
+    if len(words) < 2 or re.search(r"[\t;|]|\D,|,\D", line) or cell_kind(words[-1]) != "number":
+        return False
+    return cell_kind(words[0]) == "date" or cell_kind(line.strip()) == "text"
 
 
 def _parse(text: str, separator: str, width: int, name: str) -> tuple[pa.Table, np.ndarray]:

@@ -107,6 +107,21 @@ def test_a_sign_within_a_cell_does_not_split_it(saved, content, cell):
     assert (table.text("x")[0], len(table), table.problems) == (cell, 2, [])
 
 
+@pytest.mark.parametrize("separator", ",;\t| ")
+@pytest.mark.parametrize("title", ["", "Desk report, London, 17 Sep 2025\nRun by risk; all books\n"])
+@pytest.mark.parametrize("footnote", ["", "Source: risk system\n", "Rates are mid, at 4 pm.\nEnd of report\n"])
+@pytest.mark.parametrize("rows", [2, 30])
+def test_no_title_or_footnote_hides_the_separator(saved, separator, title, footnote, rows):
+    day, rate = ("2025-01-{:02}" if separator == " " else "{} Jan 2025"), ("1.5" if separator == "," else "1,5")
+    body = "".join(f"{day.format(row + 1)}{separator}{rate}\n" for row in range(rows))
+    table = read_table(saved(f"{title}date{separator}rate\n{body}{footnote}"), expect=["date", "rate"])
+    assert table.dates("date")[:rows].tolist() == [dt.date(2025, 1, row + 1) for row in range(rows)]
+    assert table.numbers("rate")[:rows].tolist() == [1.5] * rows
+    assert not table.refused[:rows].any()
+    assert table.refused[rows:].all()  # a footnote that holds the separator could be a faulty row
+    assert len(table) == rows or separator in footnote
+
+
 def test_rows_are_counted_as_a_spreadsheet_shows_them(saved):
     assert read_table(saved("Title\n\na,b\n1,2\n\n3,4\n")).rows.tolist() == [4, 6]
     table = read_table(saved('a,b\n"two\nlines",2\nx,4\n'))
