@@ -57,7 +57,7 @@ def validated(root: Node, model: type[Model]) -> Model:
         try:
             return model.model_validate(root.plain())
         except ValidationError as error:
-            faults = _telling([_placed(model, root, each) for each in error.errors(include_url=False)])
+            faults = _most_specific([_placed(model, root, each) for each in error.errors(include_url=False)])
         # Every pass respells at least one value for good, so this ends.
         if not sum(map(_respell, faults)):
             faults.sort(key=lambda fault: (fault.node.file or "", fault.node.line or 0))
@@ -76,8 +76,8 @@ def _placed(model: type[Settings], root: Node, error: Any) -> _SettingFault:
     return _SettingFault(model, error, node, tuple(path))
 
 
-def _telling(faults: list[_SettingFault]) -> list[_SettingFault]:
-    """Of a value that may take several forms, keep the complaints about the form that it has."""
+def _most_specific(faults: list[_SettingFault]) -> list[_SettingFault]:
+    """Where a setting may take several forms, keep only the errors about the form that was typed."""
     within = {fault.path[:length] for fault in faults for length in range(len(fault.path))}
     specific = {fault.path for fault in faults if not fault.kind.endswith("_type")}
     kept: dict[Any, _SettingFault] = {}
@@ -105,7 +105,7 @@ def _respell(fault: _SettingFault) -> bool:
     if kind in ("string_type", "path_type"):
         value = node.text
     elif kind in ("literal_error", "enum"):
-        words = _words(expected_at(fault.model, fault.path))
+        words = _keywords(expected_at(fault.model, fault.path))
         value = next((word for word in words if name_key(str(word)) == name_key(node.text) != ""), None)
     elif kind in ("float_parsing", "int_parsing"):
         value = _cell(node.text).numbers("value").item()
@@ -128,7 +128,7 @@ def _cell(text: str) -> Table:
     return read_table(pd.DataFrame({"value": [text.strip() or "-"]}))
 
 
-def _words(forms: list[Schema]) -> list[Any]:
+def _keywords(forms: list[Schema]) -> list[Any]:
     return [word for form in forms for word in form.get("enum", [form["const"]] if "const" in form else [])]
 
 
@@ -150,7 +150,7 @@ def _message(fault: _SettingFault) -> str:
     shown = "" if node.children() or not fault.is_of_value else f"{quoted(node.text or str(node.value))} "
     if (
         kind in ("literal_error", "enum")
-        and (words := _words(expected_at(fault.model, fault.path)))
+        and (words := _keywords(expected_at(fault.model, fault.path)))
         and fault.is_of_value
     ):
         return f"{shown}is not known; {suggestion(str(node.value), map(str, words))}"
@@ -170,13 +170,13 @@ def _key_remedy(model: type[Settings], path: tuple[str | int, ...]) -> str:
     remedy = suggestion(key, (name for form in expected_at(model, path[:-1]) for name in form.get("properties", ())))
     if ":" in key:
         return "put a space after the colon"
-    if homes := list(dict.fromkeys(_homes(model, key))):
+    if homes := list(dict.fromkeys(_sections_with(model, key))):
         moved = f"`{key}` belongs {' or '.join(homes[:3])}; check the indentation"
         return f"{remedy} Otherwise {moved}" if remedy.endswith("?") else moved
     return remedy
 
 
-def _homes(model: type[Settings], key: str) -> Iterator[str]:
+def _sections_with(model: type[Settings], key: str) -> Iterator[str]:
     """The other places where this key is valid, since a slip of indentation often puts a key in the wrong one."""
     if key in schema_of(model)["properties"]:
         yield "at the top level"

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -106,11 +105,12 @@ class Column:
     @classmethod
     def of_objects(cls, values: Sequence[Any]) -> "Column":
         stored = np.array([value if isinstance(value, float) else np.nan for value in values], float)
-        texts, has_date_cells = (
-            list(map(cell_text, values)),
-            any(issubclass(kind, date) for kind in set(map(type, values))),
-        )
-        return cls(pa.array(texts, TEXT), None if np.isnan(stored).all() else stored, has_date_cells)
+        has_date_cells = any(issubclass(kind, date) for kind in set(map(type, values)))
+        return cls.of_mixed(pa.array(list(map(cell_text, values)), TEXT), stored, has_date_cells)
+
+    @classmethod
+    def of_mixed(cls, texts: pa.Array, stored: np.ndarray, has_date_cells: bool = False) -> "Column":
+        return cls(texts, None if np.isnan(stored).all() else stored, has_date_cells)
 
     @classmethod
     def blank(cls, length: int) -> "Column":
@@ -131,13 +131,19 @@ class Column:
     def is_numeric(self) -> bool:
         return pa.types.is_floating(self.cells.type) or pa.types.is_integer(self.cells.type)
 
+    def stored_numbers(self) -> np.ndarray:
+        """The cells that are held as numbers, in which no decimal mark need be sought; NaN for the others."""
+        if self.is_numeric:
+            return self.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return np.full(len(self.cells), np.nan) if self.stored is None else self.stored
+
     @cached_property
     def texts(self) -> pa.Array:
         """Every cell as trimmed text, with "" for a blank."""
         cells = self.cells
         texts = cells if cells.type == TEXT else cells.cast(TEXT)
         if pa.types.is_floating(cells.type):
-            values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            values = self.stored_numbers()
             whole = (values == np.floor(values)) & (np.abs(values) < 2**63)
             texts = pc.if_else(whole, pa.array(np.where(whole, values, 0).astype(np.int64)).cast(TEXT), texts)
             texts = pc.if_else(np.isnan(values), None, texts)
@@ -187,6 +193,7 @@ class RawTable:
         return len(self.columns[0].cells) if self.columns else 0
 
     def records(self, positions: np.ndarray | slice) -> list[tuple[str, ...]]:
+        """The rows at these positions, as trimmed text."""
         if len(self) < FEW_ROWS:
             return [self._all[row] for row in np.arange(len(self))[positions]]
         if not self.columns:
@@ -208,7 +215,3 @@ class RawTable:
 
 def _taken(cells: pa.Array | pa.RecordBatch, positions: np.ndarray | slice) -> Any:
     return cells[positions] if isinstance(positions, slice) else cells.take(positions)
-
-
-def transposed(records: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
-    return list(zip_longest(*records, fillvalue=""))

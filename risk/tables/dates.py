@@ -90,16 +90,17 @@ def _read_days(days: pa.Array, order: str | None, orders_elsewhere: Callable[[],
         reading.fail(
             as_mask(months.is_valid()), "is ambiguous: it could end in a day or a year; write the year in full"
         )
-    serial = _counted(days, r"\d{5}([.,]\d+)?")
+    serial = _as_number(days, r"\d{5}([.,]\d+)?")
     is_serial = (serial >= _SERIAL_RANGE[0]) & (serial < _SERIAL_RANGE[1])
     reading.values[is_serial] = _SERIAL_ORIGIN + np.round(serial[is_serial] * 86_400).astype("m8[s]")
-    unix = _counted(days, r"(1\d|[3-9])\d{8}(\d{3}){0,3}([.,]\d+)?")  # 1979 to 2033, in seconds down to nanoseconds
+    unix = _as_number(days, r"(1\d|[3-9])\d{8}(\d{3}){0,3}([.,]\d+)?")  # 1979 to 2033, in seconds to nanoseconds
     counts = unix[~np.isnan(unix)]
     reading.values[~np.isnan(unix)] = (counts // 1000 ** ((np.log10(counts) - 8) // 3)).astype("M8[s]")
     return reading
 
 
-def _counted(texts: pa.Array, shape: str) -> np.ndarray:
+def _as_number(texts: pa.Array, shape: str) -> np.ndarray:
+    """The texts of this shape as numbers, such as serial dates and Unix times; NaN for the others."""
     numbers = pc.if_else(pc.match_substring_regex(texts, f"^{shape}$"), pc.replace_substring(texts, ",", "."), None)
     return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
 

@@ -80,9 +80,9 @@ def _column(source: Table, name: str, parts: Sequence[Rows], origin: np.ndarray,
     pieces = [_cells(source, part.positions, part.cells.get(name, FromColumn(name))) for part in parts]
     if all(piece.is_numeric for piece in pieces):
         return Column(pa.concat_arrays([piece.cells.cast(pa.float64(), safe=False) for piece in pieces]).take(order))
-    stored = np.concatenate([_stored(piece) for piece in pieces])[order]
+    stored = np.concatenate([piece.stored_numbers() for piece in pieces])[order]
     texts = pa.concat_arrays([piece.texts for piece in pieces]).take(order)
-    column = Column(texts, None if np.isnan(stored).all() else stored, any(piece.has_date_cells for piece in pieces))
+    column = Column.of_mixed(texts, stored, any(piece.has_date_cells for piece in pieces))
     column.texts = texts  # they are trimmed already
     return column
 
@@ -94,10 +94,3 @@ def _cells(source: Table, positions: np.ndarray, given: Any) -> Column:
         return Column(pa.repeat(pa.scalar(given, TEXT), len(positions))) if given else Column.blank(len(positions))
     values = np.ascontiguousarray(np.broadcast_to(given, len(positions)))
     return Column(pa.array(values, TEXT if values.dtype.kind in "OU" else None, from_pandas=True))
-
-
-def _stored(piece: Column) -> np.ndarray:
-    """The cells that are numbers already, so that no decimal mark is looked for in them; NaN for the others."""
-    if piece.is_numeric:
-        return piece.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.full(len(piece.cells), np.nan) if piece.stored is None else piece.stored

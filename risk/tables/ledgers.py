@@ -40,7 +40,7 @@ class Ledger:
         self.amounts = [column for column in self.summable if _AMOUNT.fullmatch(name_key(column))]
 
     def is_likely(self) -> bool:
-        """Whether dates repeat, and not because each of some regular series, such as a book's P&L, has a row."""
+        """Whether the table looks like a ledger: its dates repeat, and not just once for each book or other series."""
         if self.date is None or not self.summable:
             return False
         table, times = self.table, self.table.times(self.date, periods=True)

@@ -30,7 +30,7 @@ def read_numbers(
 ) -> Reading:
     """Read a column of numbers. 5% is 5 if `unit` is "percent", 0.05 if it is "decimal", and otherwise refused."""
     if column.is_numeric:
-        reading = Reading.of(column.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False).copy())
+        reading = Reading.of(column.stored_numbers().copy())
     elif column.stored is not None:
         stored = ~np.isnan(column.stored)
         typed = Column(pc.if_else(stored, None, column.texts))

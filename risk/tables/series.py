@@ -1,4 +1,4 @@
-"""Time series: the dates of a table, and its series' numbers laid on them."""
+"""Read a table as time series, with one column for each series on the dates of them all."""
 
 import re
 from collections import defaultdict
@@ -70,12 +70,13 @@ class SeriesFile:
         return [self.series[index] for index in matching_columns(self._names, name)]
 
     def named(self, name: str, field: str | None = None) -> list[Series]:
-        """Of the series that `name` names, those of `field` or of the default one. A lone series needs no choice."""
+        """The series that `name` names, in this `field` or the default one. With only one field, that one is taken."""
         sides = [s for s in self.series if field_kind(s.field) in ("bid", "ask")] if field_kind(name) == "mid" else []
         found = self.all_fields(name) or sides * (len(sides) == 2)
         return default_field(found, field) or found * (len({one.field for one in found}) == 1)
 
     def lacks(self, name: str, ours: str) -> Problem:
+        """The problem to report when no series goes by `name`."""
         near = suggestion(name, (cell for one in self.series for cell in (*one.cells, one.field) if cell))
         if found := self.all_fields(name):
             near = f"it has no last, close or mid, so name a field, as in '{name}.{found[0].field}'"
@@ -162,7 +163,7 @@ def series_in(
 
 
 def _by_name(file: SeriesFile, wanted: Collection[str]) -> dict[str, list[Series]]:
-    """Each subject's default field, or else each of its fields. `wanted` narrows them to some columns and subjects."""
+    """Each ticker's default field, or else each of its fields. `wanted` narrows them to some columns and tickers."""
     named = {name: file.all_fields(name) for name in wanted}
     if unknown := [name for name in named if not named[name]]:
         raise InputError(file.lacks(name, "a series") for name in unknown)
@@ -183,7 +184,10 @@ def _by_name(file: SeriesFile, wanted: Collection[str]) -> dict[str, list[Series
 
 
 def column_kinds(table: Table, wanted: Collection[str]) -> dict[str, str]:
-    """Each column's kind. One that is `wanted` or has any numbers holds numbers, and its texts are faults."""
+    """Whether each column holds numbers, dates or text.
+
+    One that is `wanted` or has any decimals counts as numbers, so that a stray text in it is refused.
+    """
     ends, asked = table.ends(), set(map(name_key, wanted))
     kinds = {c: "number" if set(map(cell_kind, ends[c])) == {"number"} else table.kind(c) for c in ends}
     for column in [column for column in kinds if kinds[column] == "text"]:

@@ -1,4 +1,4 @@
-"""The one model of a series' name: its column's header cells, and the texts beside its rows, in any layout."""
+"""Find the series in a table of any layout. A series is named by its header cells and the texts beside its rows."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,7 @@ def field_kind(cell: str) -> str:
 
 
 def default_field(alike: Sequence[Series], stated: str | None = None) -> list[Series]:
-    """Of one subject's series: the `stated` field; or else last, close or mid, or bid and ask, or one with no field."""
+    """Choose among one ticker's fields: the `stated` one, else last, close or mid, else bid and ask, else no field."""
     if len(alike) == 1 and (not alike[0].field or (not stated and field_kind(alike[0].field) in _PRICES)):
         return list(alike)
     if stated:
@@ -66,6 +66,7 @@ def _field_key(field: str) -> str:
 
 
 def headed(table: Table, keys: Sequence[str], among: Sequence[str]) -> str | None:
+    """The column `among` these whose header has the earliest of the `keys`."""
     found = {name_key(cell): column for column in reversed(among) for cell in table.headers[column]}
     return next((found[key] for key in keys if key in found), None)
 
@@ -101,7 +102,10 @@ def find_series(table: Table, kinds: Mapping[str, str], dates: np.ndarray | None
 
 
 def _wide(table: Table, kinds: Mapping[str, str], cells: Mapping[str, list[str]]) -> list[Series]:
-    """A series for each column, named by its ticker if several stand above fields. Those with one header are one."""
+    """The series of a table with one in each column. Columns with the same header share a name.
+
+    Where tickers stand above fields such as PX_LAST, the ticker is the name.
+    """
     table.notes += [f"{table.name}: column {c} holds no numbers and was left out" for c in kinds if kinds[c] == "text"]
     twins, rows = {tuple(table.headers[c]) or c: c for c in reversed(list(cells))}, np.arange(len(table))
     found = [_series(twins[tuple(table.headers[c]) or c], cells[c], "", c, rows, kinds[c] == "blank") for c in cells]
@@ -110,7 +114,7 @@ def _wide(table: Table, kinds: Mapping[str, str], cells: Mapping[str, list[str]]
 
 
 def _series(name: str, cells: list[str], unknown: str, column: str, positions: np.ndarray, is_empty: bool) -> Series:
-    """The field is the cell that names one most exactly, or else `unknown`."""
+    """Make a series. Its field is the most specific one that the cells name, or else `unknown`."""
     field, subjects = _field_and_subjects(tuple(cells))
     return Series(name, field or unknown, subjects if cells else (name,), column, positions, is_empty)
 
@@ -122,7 +126,7 @@ def _field_and_subjects(cells: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
 
 
 def _with_subjects(table: Table, kinds: Mapping[str, str]) -> dict[str, list[str]]:
-    """Each column's header cells. One that has only a field takes the ticker above its left neighbour, or its dates."""
+    """Each column's header cells, with the ticker added where it stands only above an earlier field or the dates."""
     cells = table.headers
     own = {c: [cell for cell in cells[c] if not field_kind(cell) and name_key(cell) not in DATES] for c in cells}
     lends = [c for c in kinds if 0 < len(own[c]) < len(cells[c])] or [c for c in cells if c not in kinds]

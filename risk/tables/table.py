@@ -62,10 +62,12 @@ class WholeTable:
 
     @cached_property
     def marks(self) -> set[str]:
+        """The decimal marks that the file's numbers show."""
         return marks_shown(self.sample)
 
     @cached_property
     def orders(self) -> set[str]:
+        """The orders of day and month that the file's dates show."""
         return orders_shown(self.sample)
 
 
@@ -110,11 +112,8 @@ class Table:
     def with_texts(self, column: str, texts: np.ndarray) -> "Table":
         """Set or add a column of the whole table, before it is read. Cells stay where `texts` has None."""
         old, new = self._column(column), pa.array(texts, TEXT)
-        stored = (
-            old.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) if old.is_numeric else old.stored
-        )
-        stored = None if stored is None else np.where(as_mask(new.is_null()), stored, np.nan)
-        self._whole.columns[column] = Column(pc.coalesce(new, old.texts), stored)
+        stored = np.where(as_mask(new.is_null()), old.stored_numbers(), np.nan)
+        self._whole.columns[column] = Column.of_mixed(pc.coalesce(new, old.texts), stored)
         self.headers.setdefault(column, [])
         return Table(self._whole)
 
@@ -151,7 +150,10 @@ class Table:
         return self._reported(column, self._number_reading(column, unit))
 
     def quotes(self, column: str, *, unit: Unit = None, missing: str = "") -> np.ndarray:
-        """As `numbers`, but only these rows can show that 147.250 is thousands: quotes often have three decimals."""
+        """As `numbers`, for market quotes.
+
+        Quotes often have three decimals, so 147.250 is read as thousands only if these same rows show the decimal mark.
+        """
         values, whole = self._reported(column, self._number_reading(column, unit), missing), self._whole
         if not (whole.options.decimal or whole.location.raw.separator == "," or self._column(column).is_numeric):
             texts = self._column(column).texts.take(self._in_whole(np.arange(len(self))))
@@ -161,7 +163,7 @@ class Table:
         return values
 
     def numbers_of(self, parts: Sequence[tuple[str, np.ndarray, Unit]], *, are_quotes: bool = False) -> np.ndarray:
-        """The numbers of several (column, positions, unit), end to end. #N/A, a terminal's holiday, is missing."""
+        """Read several (column, positions, unit) at once into one array. #N/A, a terminal's holiday, is missing."""
         whole = self._whole
         runs = [(self._column(name), [at for _, at, _ in run]) for name, run in groupby(parts, itemgetter(0))]
         if all(one.stored is None and one.cells.type == TEXT for one, _ in runs):

@@ -12,7 +12,7 @@ from risk.tables.numbers import read_numbers
 _WORD = r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)"
 _LABEL = re.compile(rf"^{_WORD}\b|\b(sub)?total:?$", re.IGNORECASE)
 _BARE_LABEL = re.compile(rf"{_WORD}:?|.*\b(sub)?total:?", re.IGNORECASE)
-_NO_NAME = re.compile(r"(grand |sub-? ?)totals?:?|totals?:", re.IGNORECASE)
+_NEVER_A_NAME = re.compile(r"(grand |sub-? ?)totals?:?|totals?:", re.IGNORECASE)
 
 
 def has_total_label(text: str) -> bool:
@@ -23,7 +23,7 @@ class Totals:
     """Finds the totals among a table's `rows`. Call `is_total` on each of the `labelled` rows, from the top down."""
 
     def __init__(self, raw: RawTable, rows: np.ndarray, labelled: Sequence[int]) -> None:
-        self._grid, self._rows, self._labelled = raw, rows, labelled
+        self._raw, self._rows, self._labelled = raw, rows, labelled
         self._found: list[int] = []
         self._running: dict[tuple[int, str], tuple[np.ndarray, np.ndarray]] = {}
 
@@ -41,12 +41,13 @@ class Totals:
         """
         at, label = next((at, cell) for at, cell in enumerate(record) if cell)
         lacking = sum(kind in ("date", "text") and not cell for kind, cell in zip(kinds, record, strict=True))
-        is_hollow = _BARE_LABEL.fullmatch(label) is not None and lacking >= (1 if self.is_below_data(row) else 2)
-        is_no_name = kinds[at] in ("date", "number") or _NO_NAME.fullmatch(label) is not None
+        lacks_terms = _BARE_LABEL.fullmatch(label) is not None and lacking >= (1 if self.is_below_data(row) else 2)
+        cannot_be_a_name = kinds[at] in ("date", "number") or _NEVER_A_NAME.fullmatch(label) is not None
         # Two equal amounts in a row are common, so one row makes a sum only under a label such as "FX Total".
         least_rows = 1 if lacking or (" " in label and _BARE_LABEL.fullmatch(label)) else 2
         columns = [column for column in range(at + 1, len(record)) if record[column]]
-        if is_hollow or is_no_name or any(self._adds_up(row, column, record[column], least_rows) for column in columns):
+        sums = (self._adds_up(row, column, record[column], least_rows) for column in columns)
+        if lacks_terms or cannot_be_a_name or any(sums):
             self._found.append(row)
             return True
         return False
@@ -69,7 +70,7 @@ class Totals:
     def _sums(self, column: int, mark: str) -> tuple[np.ndarray, np.ndarray]:
         """A column's numbers under a decimal mark, with 0 for other cells, and the sum above each row."""
         if (column, mark) not in self._running:
-            cells = self._grid.columns[column].take(self._rows)
-            values = np.nan_to_num(read_numbers(cells, "decimal", mark, self._grid.separator, set).values)
+            cells = self._raw.columns[column].take(self._rows)
+            values = np.nan_to_num(read_numbers(cells, "decimal", mark, self._raw.separator, set).values)
             self._running[column, mark] = values, np.concatenate([[0.0], np.cumsum(values)])
         return self._running[column, mark]

@@ -9,6 +9,7 @@ import re
 import zipfile
 from decimal import Decimal
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,7 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from risk.problems import InputError, Problem
-from risk.tables.cells import Column, RawTable, Shown, check_size, transposed
+from risk.tables.cells import Column, RawTable, Shown, check_size
 from risk.tables.options import MAX_SHEET_CELLS
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
@@ -56,7 +57,7 @@ class Workbook:
                 if left == right and top < len(records) and left < len(records[top]):
                     for row in range(top + 1, min(bottom + 1, len(records))):
                         _put(records, row, left, records[top][left])
-        return RawTable(name, [Column.of_objects(values) for values in transposed(records)])
+        return RawTable(name, [Column.of_objects(values) for values in zip_longest(*records, fillvalue="")])
 
     def _unreadable(self, error: Exception) -> InputError:
         remedy = "save it again as .xlsx or CSV, without a password"
