@@ -1,7 +1,6 @@
 """From any table of series to moves that can be compared, and proxies for those that start late."""
 
 import re
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,7 @@ import pandas as pd
 from risk.problems import InputError
 from scenarios.clusters.proxies import best_proxy, proxy_table
 
-MoveKind = Literal["log", "absolute", "given"]
-
 KRONE_BAND = 7.29252, 7.62824  # Danish kroner per euro: the bounds of ERM II
-LEAST_PERSISTENCE = 0.5  # the autocorrelation of levels; returns have next to none
 BASKET_TRIM = 0.1
 LONGEST_HOLE = 10  # rows; a series with a longer one needs a proxy
 FAR_FROM_ZERO = 20  # usual moves
@@ -32,14 +28,6 @@ def repeated_days(levels: pd.DataFrame) -> pd.Series:
     """The rows that only repeat the row before, as a filled weekend does. They would make all series seem to agree."""
     is_same = levels == levels.shift()
     return (is_same | levels.isna()).all(axis=1) & (is_same.sum(axis=1) >= LEAST_REPEATING)
-
-
-def kinds_of_move(levels: pd.DataFrame) -> pd.Series:
-    """Each series' kind: `given` for returns or P&L, `log` for positive levels, and `absolute` for other levels."""
-    centred = levels - levels.mean()
-    persistence = (centred * centred.shift()).mean() / (centred**2).mean()
-    are_moves = (levels.min() < 0) & (levels.max() > 0) & (persistence < LEAST_PERSISTENCE)
-    return pd.Series(np.select([are_moves, levels.min() > 0], ["given", "log"], "absolute"), levels.columns)
 
 
 def moves_of(levels: pd.DataFrame, kinds: pd.Series) -> pd.DataFrame:

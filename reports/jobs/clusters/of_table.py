@@ -12,10 +12,12 @@ from reports.result import Result
 from reports.wording import counted
 from risk import progress
 from risk.problems import InputError, Problem
-from risk.tables import ReadOptions, read_series
+from risk.tables import ReadOptions, read_table
+from risk.tables.series import series_in
 from scenarios.clusters import series
 from scenarios.clusters.correlations import LEAST_MOVES
 from scenarios.clusters.members import cluster_tables, refuse_too_many
+from scenarios.clusters.move_kinds import MoveKind, kinds_of_move
 
 KINDS_IN_WORDS = {"log": "log changes", "absolute": "differences", "given": "the values as given"}
 
@@ -29,9 +31,10 @@ def table_clusters(
     options: ReadOptions | None,
     as_of: DateLike | None,
 ) -> Result:
-    if kind is not None and kind not in get_args(series.MoveKind):
-        raise InputError(f"--moves {kind} is not known; use one of {', '.join(get_args(series.MoveKind))}")
-    read = read_series(source, options, split=True)
+    if kind is not None and kind not in get_args(MoveKind):
+        raise InputError(f"--moves {kind} is not known; use one of {', '.join(get_args(MoveKind))}")
+    table = read_table(source, options, series=())
+    read = series_in(table, {}, split=True)
     if read.problems:
         raise InputError(read.problems)
     dated = read.frame.loc[: str(as_date(as_of, "--as-of"))] if as_of else read.frame
@@ -52,13 +55,14 @@ def table_clusters(
         )
     levels = levels.iloc[-window - 1 :] if window else levels
     refuse_too_many(levels.shape[1], len(levels) - 1)
-    kinds = pd.Series(kind, levels.columns) if kind else series.kinds_of_move(levels)
-    moves = series.moves_of(levels, kinds).iloc[-(window or len(levels)) :]
     if base is None and kind in (None, "log"):
         base = series.evident_base(levels)
         if base is None and series.are_currencies(levels.columns):
             warnings.append("If these are rates against one currency, name it with --base to find its satellites")
     base = None if base is None or base.lower() == "none" else base.upper()
+    headers = {name: ["exchange rate"] for name in levels} if base else table.headers
+    kinds = pd.Series(kind, levels.columns) if kind else kinds_of_move(levels, headers)
+    moves = series.moves_of(levels, kinds).iloc[-(window or len(levels)) :]
     if base:
         _refuse_bad_base(base, moves, kinds)
     with progress.task("Clustering"):

@@ -191,3 +191,39 @@ def test_weekends_filled_with_fridays_quotes_change_nothing():
     table["e"] = table["a"] * table["b"]
     plain, filled = (reports.clusters(each.reset_index()) for each in (table, table.asfreq("D").ffill()))
     pd.testing.assert_frame_equal(filled.members, plain.members)
+
+
+def curves():
+    """Two curves of three rates, in percent. Two rates of each sink to just above zero, and the third stays high."""
+    random, days = np.random.default_rng(5), pd.bdate_range("2020-01-01", periods=600, name="date")
+    shocks = np.repeat(random.normal(0, 0.03, (600, 2)), 3, axis=1) + random.normal(0, 0.01, (600, 6))
+    rates = (shocks - 0.004).cumsum(axis=0)
+    return pd.DataFrame(rates - rates.min(axis=0) + [0.001, 0.02, 3] * 2, days, list("abcdef"))
+
+
+def test_rates_that_stay_positive_move_by_differences_without_being_told():
+    rates = curves()
+    rates.iloc[:300, 0] = np.nan
+    plain, told = reports.clusters(rates), reports.clusters(rates, moves="absolute")
+    assert plain.manifest["basis"] == "Moves are differences"
+    pd.testing.assert_frame_equal(plain.members, told.members)
+    pd.testing.assert_frame_equal(plain.proxies, told.proxies)
+
+
+def test_a_name_or_a_unit_tells_a_rate_from_a_price():
+    rates = ["IR.USD.3M", "USOSFR2 Curncy", "10Y", "Bund yield", "Gilt (%)", "policy_rate", "VOL.EURUSD.3M.RR25"]
+    prices = ["FX.EURUSD", "EURUSD 3M", "CAD rate", "EURUSD 1M vol (%)", "Bund price", "CLc1", "ACME"]
+    walks = np.random.default_rng(0).normal(0, 0.01, (100, 15)).cumsum(axis=0)
+    table = pd.DataFrame(2 + walks, pd.bdate_range("2024-01-01", periods=100, name="date"), [*rates, *prices, "Tin 3M"])
+    table["Tin 3M"] *= 15_000
+    moves = reports.clusters(table).members.set_index("series")["move"]
+    assert set(moves.index[moves == "absolute"]) == set(rates)
+
+
+def test_the_size_of_its_changes_tells_a_price_from_a_rate_and_a_series_between_them_is_refused():
+    days, noise = pd.bdate_range("2020-01-01", periods=1000, name="date"), np.random.default_rng(0).normal(size=1000)
+    trend = np.geomspace(0.2, 10, 1000)
+    table = pd.DataFrame({name: trend + 0.02 * trend**power * noise for name, power in (("a", 0), ("b", 1))}, days)
+    assert reports.clusters(table).members.set_index("series")["move"].to_dict() == {"a": "absolute", "b": "log"}
+    with pytest.raises(InputError, match=r"whether c should move .* --moves absolute"):
+        reports.clusters(table.assign(c=trend + 0.04 * trend**0.65 * noise))
