@@ -68,7 +68,7 @@ def score(
     warnings = [*table.notes, *labels.guesses]
     columns = _read_columns(table, roles, warnings)
     checks = _folds(table, columns, roles, labels, seed, warnings)
-    uses = _uses(table, columns, roles, labels, next(iter(checks.values())))
+    uses = _uses(table, columns, roles, labels, next(iter(checks.values())), warnings)
     used = [columns[name] for name in sorted(uses.loc[uses["used"], "column"], key=str.lower)]  # in any file order
     days = columns[roles["date"][0]].values if date else None
     tables = _learn(table, used, uses, roles, labels, checks, days, seed) | {"columns": uses}
@@ -165,7 +165,12 @@ def _folds(
 
 
 def _uses(
-    table: Table, columns: dict[str, FeatureColumn], roles: dict[str, list[str]], labels: Labels, folds: Folds
+    table: Table,
+    columns: dict[str, FeatureColumn],
+    roles: dict[str, list[str]],
+    labels: Labels,
+    folds: Folds,
+    warnings: list[str],
 ) -> pd.DataFrame:
     """For each column but the label: its kind, whether it is used, and if not, why."""
     varied = [column for name, column in columns.items() if np.ptp(column.codes)]
@@ -186,6 +191,10 @@ def _uses(
             note = "an id or free text: used only to find duplicates" * (column.kind == "reference")
             row |= {"kind": column.kind, "used": not found.leak or name in roles["keep"], "leaks": bool(found.leak)}
             row |= {"auc_alone": np.nan if note else found.auc, "note": found.leak or note}
+            if found.doubt and not found.leak:
+                warnings.append(
+                    f"{name} may leak the label: {found.doubt}. If it is set after inspection, use --ignore"
+                )
         rows.append(row)
     return pd.DataFrame(rows, columns=["column", "kind", "used", "leaks", "auc_alone", "note"]).astype({"used": bool})
 

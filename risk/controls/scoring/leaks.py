@@ -6,6 +6,7 @@ from itertools import combinations, islice, permutations
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from risk.controls.scoring.columns import FeatureColumn
 from risk.controls.scoring.folds import rates_of_others
@@ -16,6 +17,8 @@ NEARLY_ALL = 0.999
 LEAST_ROWS = 30  # from which to say that nearly all are alike
 LEAST_SHARE = 0.2  # of one class must differ from them
 FEW_VALUES, LEAST_MARKED = 10, 10  # a status has few values; so many rows with one of them are more than chance
+LEAST_PARTIAL = 0.05  # of a class: a partial leak on fewer rows hardly moves the AUC
+BY_CHANCE = 1e-5  # the p-value under which marked rows are too many to be all of one class by chance
 MOST_PAIRED = 12  # pairs of one kind whose differences are screened
 SLICES = 32
 MOST_UNEXPLAINED = 1e-4  # of a leak's variance, if a formula of two columns gives it
@@ -24,10 +27,14 @@ MOST_SAMPLED = 5_000  # rows, to look for such a formula in
 
 @dataclass(frozen=True)
 class Screening:
-    """The AUC of a column alone, and in words why it leaks; "" if it does not."""
+    """The AUC of a column alone, and in words why it leaks; "" if it does not.
+
+    `doubt` says why it might leak, where an honest test would look just the same.
+    """
 
     auc: float
     leak: str
+    doubt: str = ""
 
 
 def screen(
@@ -92,10 +99,11 @@ def _screen_alone(column: FeatureColumn, labels: np.ndarray, part: np.ndarray, p
         blanks_last = np.where(codes > 0, codes, codes.max() + 1)
         candidates += [rates_of_others(sliced, known, part, 1.0), codes, -codes, blanks_last, -blanks_last]
     alone = max(auc(scores, known) for scores in candidates)
-    leak = _filled_in_later(column, labels, positive)
+    partial, doubt = _partial_leak(column, labels, positive)
+    leak = _filled_in_later(column, labels, positive) or partial
     if alone >= LEAKING_AUC:
         leak = _threshold(column, labels, positive) or leak or f"alone it tells the label, with an AUC of {alone:.4f}"
-    return Screening(alone, leak)
+    return Screening(alone, leak, doubt)
 
 
 def _threshold(column: FeatureColumn, labels: np.ndarray, positive: str) -> str:
@@ -108,6 +116,40 @@ def _threshold(column: FeatureColumn, labels: np.ndarray, positive: str) -> str:
                 roundest = next((cut for cut in cuts if cut < high), low)
                 return f"the label is {positive} exactly where it is {side} {sign * roundest + 0:,.12g}"
     return ""
+
+
+def _partial_leak(column: FeatureColumn, labels: np.ndarray, positive: str) -> tuple[str, str]:
+    """A leak and a doubt, in words, for a column that marks some rows of one class and none of the other.
+
+    It is only a doubt if the mark is a flag, a small count or a status, or if rows that await inspection have it too.
+    """
+    codes, is_waiting = column.codes, np.isnan(labels)
+    if column.kind == "number" and column.levels > 2:
+        codes = np.where(column.values == 0, 0, codes)
+    for label, which in (1, "is"), (0, "is not"):
+        default = np.bincount(codes[labels == 1 - label]).argmax()
+        if count := _count_if_one_class(is_marked := codes != default, labels, label):
+            words = f"it is filled in on {count:,} inspected rows, and only where the label {which} {positive}"
+            is_blank_elsewhere = np.median(column.codes[labels == 1 - label]) == 0
+            is_flag = not is_blank_elsewhere and len(np.unique(codes[is_marked])) <= min(FEW_VALUES, count / 2)
+            expected_waiting = is_marked[~is_waiting].mean() * is_waiting.sum()
+            is_known_before = np.count_nonzero(is_marked & is_waiting) > expected_waiting / 10
+            return ("", words) if is_flag or is_known_before else (words, "")
+    if column.kind == "category" and column.levels <= FEW_VALUES:
+        for code in np.setdiff1d(codes, codes[is_waiting]):
+            if count := _count_if_one_class(codes == code, labels, 1):
+                return "", f"{count:,} rows share a value in it, and all were inspected and are {positive}"
+    return "", ""
+
+
+def _count_if_one_class(is_marked: np.ndarray, labels: np.ndarray, label: int) -> int:
+    """How many marked rows have `label`, if the other class has next to none and that is beyond chance; else 0."""
+    own, other = is_marked[labels == label], is_marked[labels == 1 - label]
+    count, strays = np.count_nonzero(own), np.count_nonzero(other)
+    if own.mean() < LEAST_PARTIAL or strays > max((1 - NEARLY_ALL) * len(other), 1) or strays > count / 20:
+        return 0
+    p_value = special.bdtr(strays, count + strays, len(other) / (len(own) + len(other)))  # a binomial test
+    return count if p_value < BY_CHANCE else 0
 
 
 def _filled_in_later(column: FeatureColumn, labels: np.ndarray, positive: str) -> str:

@@ -163,3 +163,36 @@ def test_a_revised_amount_a_late_closing_date_and_a_rare_status_are_leaks():
     ]
     screened = screen(columns, labels, np.arange(np.isfinite(labels).sum()) % 5, "fraud")
     assert [name for name, each in screened.items() if each.leak] == ["approved", "closed", "status", "recovered"]
+
+
+@pytest.mark.parametrize("inspected", [1.0, 0.98, 0.5])
+def test_a_partial_leak_is_named_and_strong_honest_columns_are_not(inspected):
+    random, size = np.random.default_rng(2), 1_000
+    fraud, is_inspected = random.random(size) < 0.1, random.random(size) < inspected
+    claimed, some = random.lognormal(5, 1, size).round(2), fraud & is_inspected & (random.random(size) < 1 / 3)
+    numbers = {
+        "recovered": np.where(some, claimed, np.nan),
+        "recovered or 0": np.where(some, random.random(size), 0),
+        "days in court or -1": np.where(some, random.integers(1, 90, size), -1),
+        "reduced": np.where(some, claimed / 2, claimed),
+        "claimed": claimed,
+        "strong": 2.5 * fraud + random.normal(size=size),
+        "far out for some": random.normal(size=size) + 10 * some,
+        "overdue": np.where(random.random(size) < np.where(fraud, 0.6, 0.02), random.lognormal(size=size), 0),
+        "seldom filled": np.where(random.random(size) < 0.02, random.random(size), np.nan),
+    }
+    columns = [FeatureColumn(name, "number", values.astype(float)) for name, values in numbers.items()]
+    found = screen(columns, np.where(is_inspected, fraud, np.nan), np.arange(is_inspected.sum()) % 5, "fraud")
+    assert [name for name in numbers if found[name].leak or found[name].doubt] == list(numbers)[:4]
+    assert all(found[name].leak for name in list(numbers)[:4])
+
+
+def test_a_flag_or_a_sum_that_uninspected_rows_have_too_is_only_doubted():
+    random, size = np.random.default_rng(2), 1_000
+    fraud = random.random(size) < 0.15
+    some, labels = fraud & (random.random(size) < 1 / 3), np.where(np.arange(size) < 600, fraud, np.nan)
+    columns = [
+        FeatureColumn("flag", "number", some * 1.0),
+        FeatureColumn("excess", "number", some * random.random(size)),
+    ]
+    assert all(each.doubt and not each.leak for each in screen(columns, labels, np.arange(600) % 5, "fraud").values())
