@@ -50,6 +50,8 @@ class Source(ReadOptions):
     """Whether a bar's time is its opening, so that one after noon counts for the next day, or its close."""
     shift_days: int | None = Field(default=None, ge=-5, le=5)
     """Weekdays to move each row by: -1 if it holds the close of the day before. 0 confirms the dates."""
+    dated_by: Literal["name", "contents"] | None = None
+    """Which date of a snapshot to believe: that in its path, or that inside it. By default they must agree."""
     unit: Literal["percent", "decimal"] | None = None
     """Of the rates and vols; required where the file holds any."""
     quotes: Literal["zero", "deposit", "par"] = "zero"

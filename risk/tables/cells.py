@@ -188,6 +188,7 @@ class RawTable:
     header: list[list[str]] | None = None
     widths: np.ndarray | None = None
     separator: str | None = None
+    sheet: str = ""  # or the file within a zip archive
 
     def __len__(self) -> int:
         return len(self.columns[0].cells) if self.columns else 0

@@ -6,6 +6,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -37,9 +38,9 @@ def read_bytes(path: Path, name: str) -> bytes:
 def read_raw_tables(data: bytes, name: str, options: ReadOptions) -> list[RawTable]:
     """The cells of a file: one table, or one for each sheet that might hold the data."""
     try:
-        data = _unpacked(data, name, options)
+        data, member = _unpacked(data, name, options)
         if data.startswith(_PARQUET):
-            return [_raw_from_parquet(data, name)]
+            return [replace(_raw_from_parquet(data, name), sheet=member)]
         if data.startswith((_ZIP, _OLD_EXCEL)):
             from risk.tables.workbooks import Workbook
 
@@ -50,7 +51,7 @@ def read_raw_tables(data: bytes, name: str, options: ReadOptions) -> list[RawTab
             return [book.read(sheet) for sheet in sheets]
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, pa.ArrowException) as error:
         raise InputError(Problem(f"is damaged or locked ({error}); export it again", name)) from None
-    return [read_delimited(data, name, options)]
+    return [replace(read_delimited(data, name, options), sheet=member)]
 
 
 def raw_from_frame(frame: pd.DataFrame, name: str) -> RawTable:
@@ -99,7 +100,8 @@ def _raw_from_parquet(data: bytes, name: str) -> RawTable:
     return raw_from_frame(file.read().to_pandas(integer_object_nulls=True), name)
 
 
-def _unpacked(data: bytes, name: str, options: ReadOptions) -> bytes:
+def _unpacked(data: bytes, name: str, options: ReadOptions) -> tuple[bytes, str]:
+    """The file's contents, and their name if they were in a zip archive."""
     if data.startswith(_GZIP):
         # Measured before it is kept, since a gzip file does not state its true size.
         stream, size = gzip.GzipFile(fileobj=io.BytesIO(data)), 0
@@ -110,8 +112,8 @@ def _unpacked(data: bytes, name: str, options: ReadOptions) -> bytes:
         if len(members) > 1 and options.sheet is None:
             raise InputError(Problem(f"holds several files; set `sheet` to one of {', '.join(members[:20])}", name))
         member = _chosen(members, options.sheet or 1, name) if len(members) > 1 else members[0]
-        data = zipfile.ZipFile(io.BytesIO(data)).read(member)
-    return data
+        return zipfile.ZipFile(io.BytesIO(data)).read(member), member
+    return data, ""
 
 
 def _archived_files(data: bytes, name: str) -> list[str]:

@@ -81,7 +81,7 @@ class Table:
     def __init__(self, whole: WholeTable, positions: np.ndarray | None = None) -> None:
         self._whole = whole
         self._positions = positions
-        self.name = whole.location.raw.name
+        self.name, self.sheet = whole.location.raw.name, whole.location.raw.sheet
         self.columns = list(whole.columns)
         self.headers = whole.headers
         """Each column's header cells as typed."""
@@ -231,6 +231,10 @@ class Table:
     def above(self) -> list[tuple[str, ...]]:
         """The rows above the data: the titles and the header."""
         return self._whole.location.raw.records(slice(0, self._whole.location.start))
+
+    def below(self) -> list[tuple[str, ...]]:
+        """The rows below the data, such as footnotes."""
+        return self._whole.location.raw.records(slice(int(self._whole.rows[-1]), None))
 
     def refuse(
         self, mask: np.ndarray, column: str | None, message: str | Callable[[int], str], *, once: bool = False

@@ -57,7 +57,9 @@ class Workbook:
                 if left == right and top < len(records) and left < len(records[top]):
                     for row in range(top + 1, min(bottom + 1, len(records))):
                         _put(records, row, left, records[top][left])
-        return RawTable(name, [Column.of_objects(values) for values in zip_longest(*records, fillvalue="")])
+        return RawTable(
+            name, [Column.of_objects(values) for values in zip_longest(*records, fillvalue="")], sheet=sheet
+        )
 
     def _unreadable(self, error: Exception) -> InputError:
         remedy = "save it again as .xlsx or CSV, without a password"

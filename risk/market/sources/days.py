@@ -1,65 +1,17 @@
 """The trading day that each row of a source belongs to."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from risk.market.settings import Source
 from risk.problems import InputError, Problem
-from risk.tables import ReadOptions, read_table
 from risk.tables.series import SeriesFile
-from risk.tables.series_names import DATES, headed
 
 MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 NOON, NEW_YORK_CLOSE, EVENING = 12, 17, 21  # hours. The FX day turns at 17:00 in New York, 21:00 or 22:00 UTC
 LEAST_WEEKENDS = 2
-_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_DAYS = (
-    r"(?:19|20)\d\d([-_./]?)\d\d\1\d\d(?=\d{4}(?:\d\d)?(?!\d)|(?!\d))",  # perhaps with a time, as in 202509171700
-    r"\d\d?([-_./])\d\d?\2(?:19|20)\d\d(?!\d)",
-    rf"\d\d?[-_ ]?(?:{_MONTH})[a-z]*[-_ ]?(?:\d\d){{1,2}}(?!\d)",
-)
-_DAY_IN_TEXT = re.compile(rf"(?<!\d)(?:{'|'.join(_DAYS)})", re.IGNORECASE)
-_DAY_AS_FOLDERS = re.compile(r"(?<!\d)(?:19|20)\d\d/\d\d/\d\d(?!\d)")
-_OTHER_NUMBERS = re.compile(rf"\d{{4}}|\d\d[-_.]\d\d|(?:{_MONTH})[a-z]*[-_ ]?\d", re.IGNORECASE)
-
-
-def day_of_snapshot(file: SeriesFile, source: Source) -> np.datetime64 | None:
-    """The day of a table without dates: the one in its file's name, or else in its title or its folder's name."""
-    path = Path(file.table.name)
-    title = " ; ".join(cell for row in file.table.above() for cell in row if cell)
-    nested = _DAY_AS_FOLDERS.findall(path.as_posix())
-    for text in (path.stem, title, path.parent.name, *nested, path.parent.parent.name):
-        if found := list(dict.fromkeys(match[0].replace("_", "-") for match in _DAY_IN_TEXT.finditer(text))):
-            table = read_table(pd.DataFrame({"day": found}), ReadOptions(date_order=source.date_order))
-            days = set(table.dates("day"))
-            if table.problems or len(days) > 1:
-                fault = table.problems[0].message if table.problems else "there are several; keep one"
-                raise InputError(Problem(f"is dated by its name or title, but {fault}", file.table.name))
-            return days.pop()
-    if _OTHER_NUMBERS.search(path.stem):
-        raise InputError(
-            Problem("has no dates, and the one in its name is unclear; write it like 2025-09-17", file.table.name)
-        )
-    return None
-
-
-def refuse_later_dates(file: SeriesFile, source: Source) -> None:
-    """Refuse a snapshot whose only dates lie after the day in its name: they are its contracts', not its quotes'."""
-    table = file.table
-    if len(table) < 2 or not _DAY_IN_TEXT.search(Path(table.name).stem):
-        return
-    for column, times in file.times.items():
-        if column and not headed(table, DATES, [column]) and all(len(one.positions) == 1 for one in file.series):
-            day = day_of_snapshot(file, source)
-            if (times.astype("M8[D]") > day).any():
-                message = (
-                    f"has dates after {day}, the day in the file's name; head it `expiry` if it is no quote's date"
-                )
-                raise InputError(Problem(f"{message}, or else `date`", table.name, column=column))
 
 
 def settle_days(files: Sequence[SeriesFile], source: Source, name: str) -> list[str]:

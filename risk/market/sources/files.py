@@ -17,7 +17,8 @@ from risk.market.dates import Days, as_days
 from risk.market.factors import RiskFactor, factor
 from risk.market.settings import Source
 from risk.market.sources.columns import EMPTY, INTENDED, NO_FACTORS, ColumnReader, LeftOut
-from risk.market.sources.days import day_of_snapshot, refuse_later_dates, settle_days
+from risk.market.sources.days import settle_days
+from risk.market.sources.snapshots import date_snapshot
 from risk.market.sources.tickers import Ticker, with_year
 from risk.problems import InputError, Problem, first_few
 from risk.tables import TimeSeries, read_table
@@ -118,7 +119,7 @@ def read_files(
             opened.append((number, source, found))
             if "{as_of}" not in str(source.file) and not any(map(_is_undated, found.files)):
                 known["opened", number] = found
-    _date_snapshots(market, [(source, file) for _, source, found in opened for file in found.files or ()], as_of)
+    _date_as_today(market, [(source, file) for _, source, found in opened for file in found.files or ()], as_of)
     for number, source, found in opened:
         read = known.get(("read", number)) or _read(found, source, conventions, unit, is_frame=bool(given))
         if ("opened", number) in known and _read_once.get() is not None:
@@ -174,15 +175,13 @@ def _open(market: MarketFiles, source: Source, tables: Sequence[tuple[str, Any]]
             file = SeriesFile(read_table(table, source, name=name, series=wanted), wanted, utc=False)
             if None in file.times and any(len(one.positions) > 1 for one in file.series[:1]):
                 raise InputError([*file.table.problems, Problem(NO_DATES, name)])
-            if None in file.times and (day := day_of_snapshot(file, source)) is not None:
-                file.times[None][:] = day
-            refuse_later_dates(file, source)
+            date_snapshot(file, source)
             yield file
         except InputError as error:
             market.refuse(error)
 
 
-def _date_snapshots(market: MarketFiles, files: list[tuple[Source, SeriesFile]], as_of: datetime.date | None) -> None:
+def _date_as_today(market: MarketFiles, files: list[tuple[Source, SeriesFile]], as_of: datetime.date | None) -> None:
     undated = [file for _, file in files if _is_undated(file)]
     if not undated:
         return
