@@ -25,8 +25,20 @@ def history_until(history: History, day: np.datetime64, quotes: pd.Series | None
 def levels_in(other: Market, market: Market, names: Sequence[str]) -> Array:
     """The other day's levels of `market`'s factors. A contract is followed across a roll; what has no quote stays."""
     there = {name: name for name in names}
-    for commodity in {factor(name).subject for name in names if factor(name).is_nearby}:
-        then = other.layout.contract_factors(commodity)
-        there |= {name: then.get(month, "") for month, name in market.layout.contract_factors(commodity).items()}
+    for name in (name for name in names if factor(name).is_nearby):
+        if month := market.layout.contract_of(name):
+            there[name] = other.layout.contract_factors(factor(name).subject).get(month, "")
     levels = other.levels.reindex([there[name] for name in names]).to_numpy()
     return np.where(np.isnan(levels), market.levels[list(names)].to_numpy(), levels)
+
+
+def with_expired_nearbies_moved(levels: Array, names: Sequence[str], market: Market, later: History) -> Array:
+    """`levels`, in which a nearby whose contract has expired since `market` takes the move that VaR gives it."""
+    levels = levels.copy()
+    for row, name in ((row, name) for row, name in enumerate(names) if factor(name).is_nearby):
+        months, last_days = market.layout.calendars.contracts(factor(name).subject)
+        if market.layout.contract_of(name) in months[last_days < later.as_of] and name in later.layout.position:
+            move, level = later.steps([name], [market.as_of, later.as_of])[name].item(), market.levels[name]
+            if np.isfinite(move):
+                levels[row] = level * np.exp(move) if later.shock_kind(name) == "log" else level + move
+    return levels

@@ -27,7 +27,7 @@ from risk.products.statuses import KNOCKED, KNOCKED_IN, KNOCKED_OUT, REDEEMED
 from risk.tickets import FIXING, OPEN, Tickets, is_fixing_leg
 from risk.valuation.revaluation import revalue
 from scenarios.explain.greeks import GREEK_CAUSES, by_greeks
-from scenarios.past import levels_in
+from scenarios.past import levels_in, with_expired_nearbies_moved
 
 MARKET_CAUSES = ("time", "spot", "rates", "vol")
 HELD_CAUSES = (*MARKET_CAUSES, "expired", "knocked")  # the P&L of the earlier book, left alone
@@ -197,11 +197,22 @@ class ValueChange:
         book = self.before.book
         return np.rint(np.append(book.grid.years, 0.0)[book.slice_of] * DAYS_A_YEAR).astype(int)
 
-    def _earlier_trades(
-        self, event: np.ndarray, match: np.ndarray, status: np.ndarray, pv_after: Array
-    ) -> pd.DataFrame:
-        book, market, start = self.before.book, self.before.market, self.before.values
-        names, levels = book.factors, levels_in(self.after.market, market, book.factors)
+    def _revalued(self) -> tuple[Array, Array, dict[str, Array]]:
+        """The earlier book after each step and on the later market, and the P&L that its Greeks predict."""
+        book, market = self.before.book, self.before.market
+        levels = levels_in(self.after.market, market, book.factors)
+        stepped, end, greeks = self._revalued_at(levels)
+        # A trade ends with its futures contract, but an imported sensitivity to a nearby goes on with the next one.
+        if (rolls := has_trait(book.trades["product"], "is_imported")).any():
+            rolled = with_expired_nearbies_moved(levels, book.factors, market, self.after.history)
+            if (rolled != levels).any():
+                own_steps, own_end, own_greeks = self._revalued_at(rolled)
+                stepped[rolls], end[rolls] = own_steps[rolls], own_end[rolls]
+                greeks = {name: np.where(rolls, own_greeks[name], part) for name, part in greeks.items()}
+        return stepped, end, greeks
+
+    def _revalued_at(self, levels: Array) -> tuple[Array, Array, dict[str, Array]]:
+        book, market, names = self.before.book, self.before.market, self.before.book.factors
         moves, moved = levels - market.levels[names].to_numpy(), market.at_levels(names, levels)
         step = np.array([STEP_OF_CLASS[factor(name).risk_class] for name in names])
         in_model = [name not in self.before.history.quotes.fixed for name in names]
@@ -212,7 +223,12 @@ class ValueChange:
         )
         # On the later market itself, so that a smile that stuck to its strikes is centred anew in the vol step.
         end = revalue(book, moved, ScenarioSet.unchanged(roll_days=self.days), by="trade")[:, 0]
+        return stepped, end, by_greeks(book, market, moved, self.days)
 
+    def _earlier_trades(
+        self, event: np.ndarray, match: np.ndarray, status: np.ndarray, pv_after: Array
+    ) -> pd.DataFrame:
+        book, start, (stepped, end, greeks) = self.before.book, self.before.values, self._revalued()
         is_stepped = ~np.isin(event, ["expired", "knocked"]) | (status == SETTLING)
         steps = np.diff(np.column_stack([start, stepped[:, :3], end])).T * is_stepped
         causes = dict(zip(MARKET_CAUSES, steps, strict=True))
@@ -239,7 +255,7 @@ class ValueChange:
         reported = start if self.before.pv is None else self.before.pv
         causes["restated"] = np.where(np.isclose(start, reported, rtol=1e-12, atol=rounding), 0.0, start - reported)
 
-        greeks = {name: part * is_stepped for name, part in by_greeks(book, market, moved, self.days).items()}
+        greeks = {name: part * is_stepped for name, part in greeks.items()}
         greeks["calendar"] = calendar
         greeks["unexplained"] = np.sum([causes[name] for name in MARKET_CAUSES], axis=0) - sum(greeks.values())
         figures = {"pv_before": reported, **causes, "pv_after": pv_after, **greeks}

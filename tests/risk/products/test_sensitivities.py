@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import reports
@@ -49,6 +50,22 @@ def test_explain_gives_the_days_move_to_its_cause():
     rows = imported("IR.USD.2Y")
     gain = -4000 * MARKET["IR.USD.2Y"].diff().iloc[-1] / 1e-4
     assert causes(explain(rows, rows, MARKET)) == pytest.approx({"rates": gain, "cash_flows": -gain})
+
+
+@pytest.mark.parametrize("has_named_contracts", [False, True])
+def test_the_front_month_has_a_pnl_on_the_day_after_its_contract_expires(has_named_contracts):
+    market = quotes(ENERGY, 130, "2025-09-23")  # the October contract last traded on the 22nd
+    before, after = market.iloc[-2], market.iloc[-1]
+    if has_named_contracts:
+        market = market.assign(**{"CMD.WTI.2025-12": np.append(market["CMD.WTI.M3"][:-1], after["CMD.WTI.M2"])})
+    future = {"product": "future", "underlying": "WTI.2025-10", "notional": 1000, "strike": 60, "trade_id": "F"}
+    rows = pd.concat([imported("CMD.WTI.M1", "CMD.WTI.M2", "CMD.WTI.M3"), tickets(future)])
+    gains = [-4000 * 100 * (after[f"CMD.WTI.M{now}"] / before[f"CMD.WTI.M{now + 1}"] - 1) for now in (1, 1, 2)]
+    found = explain(rows, rows, market)["explain_trades"].set_index("trade_id").loc[["T0", "T1", "T2", "F"]]
+    for column in ("spot", "delta", "risk_theoretical"):
+        assert found[column].tolist() == pytest.approx([*gains, 0])
+    replayed = reports.backtest({"var": {"window": 100}}, positions=rows[:1], market=market, days=2, write=False)
+    assert replayed["backtest"]["pnl"].iloc[-1] == pytest.approx(gains[0])
 
 
 @pytest.mark.parametrize(
