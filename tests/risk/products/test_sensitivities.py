@@ -65,7 +65,8 @@ def test_the_front_month_has_a_pnl_on_the_day_after_its_contract_expires(has_nam
     for column in ("spot", "delta", "risk_theoretical"):
         assert found[column].tolist() == pytest.approx([*gains, 0])
     replayed = reports.backtest({"var": {"window": 100}}, positions=rows[:1], market=market, days=2, write=False)
-    assert replayed["backtest"]["pnl"].iloc[-1] == pytest.approx(gains[0])
+    held = gains[0] * before["CMD.WTI.M1"] / after["CMD.WTI.M1"]  # today's barrels, at that day's price
+    assert replayed["backtest"]["pnl"].iloc[-1] == pytest.approx(held)
 
 
 @pytest.mark.parametrize(
