@@ -289,8 +289,10 @@ def _openers(
     if isinstance(given, Mapping):
         raise InputError("`positions=` takes a DataFrame or a path; settings go in the config, under `positions`")
     given = None if given is None else as_source(given, "the positions")
+    is_dated = given is None and source is not None and "{as_of}" in str(source.file)
+    opener = partial(open_positions, day=as_of if is_dated else setup.positions_day)
     if isinstance(given, pd.DataFrame):
-        return "the positions", [partial(open_positions, given, name="the positions", tags=setup.config.declared_tags)]
+        return "the positions", [partial(opener, given, name="the positions", tags=setup.config.declared_tags)]
     if given is not None:
         entry, folder = str(Path(given)), Path()
     elif source is not None:
@@ -300,4 +302,4 @@ def _openers(
             "the config names no positions; add `positions: positions.csv`, or in Python pass `positions=`"
         )
     files = [(name, path.absolute()) for name, path in files_named(entry, folder, notes)]
-    return entry, [partial(open_positions, path, source, name, among_others=len(files) > 1) for name, path in files]
+    return entry, [partial(opener, path, source, name, among_others=len(files) > 1) for name, path in files]

@@ -27,6 +27,7 @@ class Setup:
     config: Config
     folder: Path
     hashes: dict[str, str]
+    positions_day: datetime.date | None = None  # if one day's positions stand in for an earlier day's
 
 
 def load_config(source: ConfigSource, as_of: datetime.date | str | None = None) -> Setup:

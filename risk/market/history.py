@@ -77,6 +77,7 @@ class History:
         self._table = quotes.table.to_numpy().T
         self._given = self._levels_from(self._table)
         self._prices: dict[str, pd.Series] = {}
+        self._later: dict[np.datetime64, History] = {}
         self._bad_ticks: dict[str, list[tuple[np.datetime64, Problem]]] = {}
 
     def _levels_from(self, table: Array, first: int = 0) -> Levels:
@@ -206,6 +207,13 @@ class History:
                 if factor(column).is_nearby:
                     own = own.fillna(quoted[column].where(nearby == int(factor(column).tenor[1:])))
         return own.dropna()
+
+    def extended_to(self, day: np.datetime64) -> "History":
+        """The history read again up to a later day; this one if the market cannot be read for that day."""
+        if day > self.as_of and day not in self._later and self.quotes.read_until:
+            with suppress(InputError):
+                self._later[day] = History(self.quotes.read_until(day.item()))
+        return self._later.get(day, self)
 
     def steps(self, names: Sequence[str], days: Any) -> pd.DataFrame:
         """Each factor's move, in its kind of shock, from each of `days` to the next; NaN where it has none.

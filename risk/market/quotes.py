@@ -2,8 +2,9 @@
 
 import datetime
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from risk.market.dates import Calendars, Days, as_days, holidays
 from risk.market.delta_vols import is_delta_vol, spreads
 from risk.market.factors import face_each_other, factor, matches
 from risk.market.kinds import KINDS, Kind
-from risk.market.settings import Source
+from risk.market.settings import MarketSettings, Source
 from risk.market.sources import overrides
 from risk.market.sources.files import MarketFile, Origin, dated_path, read_files
 from risk.market.sources.listing import FileListing, listing
@@ -41,6 +42,8 @@ class Quotes:
     overrides: list[dict[str, Any]] = field(default_factory=list)  # factor, date, was, value and reason
     files: list[FileListing] = field(default_factory=list)
     is_past: bool = False  # the table was cut at an earlier day, whose missing quotes can no longer be asked for
+    last_day: np.datetime64 | None = None  # of the files, which may go on after the as-of date
+    read_until: "Callable[[datetime.date], Quotes] | None" = None  # reads the same files up to another day
 
     @property
     def as_of(self) -> np.datetime64:
@@ -94,6 +97,9 @@ def read_quotes(
         remedy = "; ".join(quotes.warnings[:3]) or ("check its files" if market.files else "name a file under `market`")
         raise InputError(quotes.problems or f"there is no market data; {remedy}")
     merged = Merged(quotes, _trading_days(quotes, market.files, replacements, as_of))
+    days = np.concatenate([file.days for file in market.files])
+    quotes.last_day = days[np.is_busday(days)].max(initial=merged.days[-1])
+    quotes.read_until = partial(_read_anew, conventions.settings, folder.absolute(), frames)
     settle_point_sizes(conventions, origins)
     merged.add_all([*origins, *replacements])
     if any(map(is_delta_vol, merged.columns)):
@@ -124,6 +130,10 @@ def read_quotes(
         if not any(matches(name, pattern) for name in quotes.table):
             quotes.warnings.append(f"shocks: {pattern} matches no factor of the market, so it changes nothing")
     return quotes
+
+
+def _read_anew(settings: MarketSettings, folder: Path, frames: Sequence[pd.DataFrame], as_of: datetime.date) -> Quotes:
+    return read_quotes(Conventions(settings), as_of, folder, frames)
 
 
 def _overridden(quotes: Quotes, files: list[MarketFile], as_of: datetime.date | None, folder: Path) -> list[Origin]:

@@ -1,5 +1,6 @@
 """The columns that all positions share: ids, books, underlyings, amounts and dates."""
 
+import datetime
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -74,15 +75,20 @@ def open_positions(
     *,
     tags: Sequence[str] = (),
     among_others: bool = False,
+    day: datetime.date | None = None,
 ) -> Table:
     """Open a table of positions. `tags` names columns that change no trade, as `options.tags` does.
 
-    A file `among_others` may be left with no row by `options.skip`.
+    A file `among_others` may be left with no row by `options.skip`. `day` is that of the positions, if it is known.
     """
     known, rename = [*SHARED, *product_columns()], options.columns if options else None
     tags = [*tags, *(options.tags if options else ())]
     table = read_table(source, options, expect=known, rename=rename, synonyms=_synonyms_but(tags), name=name)
     table, exported = with_declared_tags(table, tags, known), len(table)
+    has_default = options is not None and name_key("accrued_date") in map(name_key, options.defaults)
+    if day and "accrued" in table and not has_default:
+        is_undated = ~table.blank("accrued") & table.blank("accrued_date")
+        table = table.with_texts("accrued_date", np.where(is_undated, str(day), np.array(None)))
     table = mapped(table, options, known) if options else table
     required = REQUIRED[:2] if "sold_amount" in table else REQUIRED  # the amounts give the rest
     remedy = "add it, or map one of the file's headers to it under positions.columns in the config"

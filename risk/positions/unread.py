@@ -25,6 +25,7 @@ NOTHING = r"[-+]?[0.,]*%?|none|no|n|false"  # what exports put where a term does
 YES = ("yes", "y", "true", "t", "1")
 # True of any product that lacks the column.
 USUAL = {"monitoring": "continuous", "pay_at": "expiry", "touched": "f", "weight": "1", "leverage": "1"}
+HARMLESS = ("accrued_date",)  # on any row, as `positions.defaults` fills a whole column
 LABEL = r"\b(id|ref|reference|name|desc|description|comment|comments|trader|user|by|desk|book)$|^(business|org|legal) "
 DECLARE = "if it changes no trade, list it under positions.tags in the config"
 
@@ -311,7 +312,7 @@ def _refuse(column: _UnreadColumn, suspect: _Suspect) -> None:
 
 def refuse_foreign_cells(table: Table, product: Indices, among: Mask, but: Collection[str] = ()) -> None:
     """Refuse cells in our own columns that the row's product does not use."""
-    for column in (name for name in product_columns() if name in table and name not in but):
+    for column in (name for name in product_columns() if name in table and name not in (*but, *HARMLESS)):
         foreign = ~of_products(product, lambda product: column in product.columns, True)  # noqa: B023
         if not len(rows := np.flatnonzero(foreign & among & ~table.blank(column))):
             continue

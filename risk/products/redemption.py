@@ -37,7 +37,7 @@ SHARED_COLUMNS = (
     *(*SCHEDULE_COLUMNS, *SIMULATION_COLUMNS),
 )
 TARGET_COLUMNS = (
-    *("target", "target_type", "final_payment", "accrued", "inverted"),
+    *("target", "target_type", "final_payment", "accrued", "accrued_date", "inverted"),
     *("knock_in", "pivot", "upper_strike", "upper_knock_in"),
 )
 KNOCK_OUT_COLUMNS = ("barrier_type", "barrier", "knock_out", "guaranteed_fixings", "touched", "knock_out_date")
@@ -124,7 +124,7 @@ def build(trades: Trades) -> None:
 def _build_in_the_calculator(trades: Trades) -> None:
     """`n_fixings` are equally spaced, the last at `t_years`, and each pays at once."""
     table, given = trades.table, whole_numbers(trades.table, "n_fixings", 1, MOST_FIXINGS)
-    for column in (*SCHEDULE_COLUMNS, "past_fixings", "knock_out_date"):
+    for column in (*SCHEDULE_COLUMNS, "past_fixings", "accrued_date", "knock_out_date"):
         table.refuse(~table.blank(column), column, "the calculator has no dates; give n_fixings, t_years and accrued")
     table.refuse(np.isnan(given), "n_fixings", "is missing; give the number of fixings that are left")
     count = np.nan_to_num(given).astype(np.intp)

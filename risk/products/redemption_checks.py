@@ -19,7 +19,8 @@ def check_past(
     _check_closes(trades, dated, schedule, contract, past, among)
     _refuse_missing(trades, dated, schedule, contract, past, among)
     if not dated.history.quotes.is_past:
-        _refuse_unfit_lists(trades, dated, schedule, contract, among)
+        _refuse_unfit_lists(trades, dated, schedule, contract, past, among)
+        _refuse_later_accrued(trades, dated, schedule, contract, past, among & contract.has_target)
         _refuse_accrued(trades, dated, schedule, contract, past, among & contract.has_target)
         _refuse_knock_outs(trades, dated, schedule, contract, past, among)
         _note_far_targets(trades, schedule, contract, among & contract.has_target)
@@ -47,6 +48,7 @@ def _refuse_missing(
     is_answered = (~contract.has_target | ~table.blank("accrued")) & (
         ~contract.has_barrier | (table.flags("touched") == 0) | ~np.isnat(past.ended_on)
     )
+    is_paid &= schedule.fixes < past.stated_on[:, None]  # `accrued` says nothing of later fixings
     is_lacking = past.is_missing & ~(is_paid & is_answered[:, None])
 
     def message(row: int) -> str:
@@ -62,12 +64,10 @@ def _refuse_missing(
 
 
 def _refuse_unfit_lists(
-    trades: Trades, dated: Dated, schedule: FixingSchedule, contract: Contract, among: Mask
+    trades: Trades, dated: Dated, schedule: FixingSchedule, contract: Contract, past: Past, among: Mask
 ) -> None:
-    (given, length), count = (
-        listed_numbers(trades.table, "past_fixings"),
-        np.sum(schedule.fixes <= dated.history.as_of, 1),
-    )
+    given, length = listed_numbers(trades.table, "past_fixings")
+    count = np.sum(schedule.fixes <= np.maximum(past.stated_on, dated.history.as_of)[:, None], axis=1)
     trades.table.refuse(
         among & (length > count),
         "past_fixings",
@@ -81,27 +81,55 @@ def _refuse_unfit_lists(
         trades.table.refuse(is_far, column, "has a rate that is absurdly far from the first strike; check its unit")
 
 
+def _refuse_later_accrued(
+    trades: Trades, dated: Dated, schedule: FixingSchedule, contract: Contract, past: Past, among: Mask
+) -> None:
+    """Refuse an `accrued` that stands in for missing fixings if it may hold later gains that cannot be taken out."""
+    table, as_of, last_day = trades.table, dated.history.as_of, dated.history.quotes.last_day
+    stands_in = among & (past.unseen_gains > 0)
+    if last_day is not None and last_day > as_of:
+        has_fixed_since = ((schedule.fixes >= as_of) & (schedule.fixes <= last_day)).any(axis=1)
+        table.refuse(
+            stands_in & has_fixed_since & table.blank("accrued_date"),
+            "accrued",
+            f"stands in for missing fixings, and may hold gains from {as_of} to {last_day}, where the market ends; "
+            "give the day of this row under accrued_date, or put {as_of} in the path of the positions",
+        )
+    remedy = f"list the rates under past_fixings, or run the positions of {as_of}"
+    table.refuse(
+        among & past.lacks_later.any(axis=1) & (table.numbers("accrued") > 0),
+        "accrued",
+        lambda row: (
+            f"is that of {past.stated_on[row]}, and the market lacks the fixing of "
+            f"{schedule.fixes[row, past.lacks_later[row]][0]}, whose gain must be taken out; {remedy}"
+        ),
+    )
+    is_capped = table.numbers("accrued") / contract.target_unit >= contract.rules.target
+    table.refuse(
+        among & past.is_missing.any(axis=1) & is_capped & (past.stated_on > as_of),
+        "accrued",
+        f"has reached the target and may stop there, so it does not give the gains up to {as_of}; {remedy}",
+    )
+
+
 def _refuse_accrued(
     trades: Trades, dated: Dated, schedule: FixingSchedule, contract: Contract, past: Past, among: Mask
 ) -> None:
-    """`accrued` may leave today's fixing out, and may stop at the target."""
+    """`accrued` may leave its own day's fixing out, and may stop at the target."""
     table, as_of, unit, rules = trades.table, dated.history.as_of, contract.target_unit, contract.rules
-    given, earlier = (
-        table.numbers("accrued") / unit,
-        past.unseen_gains + np.sum(past.gains * (schedule.fixes < as_of), 1),
-    )
+    given, earlier, todays_gain = table.numbers("accrued") / unit, past.gains_before_stated, past.gain_on_stated
     slack = np.where(rules.counts_gains, 1e-9, ACCRUED_ROUNDING * _point_size(contract))
-    totals = earlier, past.accrued, np.minimum(past.accrued, rules.target)
+    totals = earlier, earlier + todays_gain, np.minimum(earlier + todays_gain, rules.target)
     agrees = np.any([np.abs(given - total) <= slack for total in totals], axis=0) | (past.unseen_gains > 0)
     table.refuse(
         among & ~np.isnan(given) & ~agrees,
         "accrued",
         lambda row: (
             f"{given[row] * unit[row]:,.8g} contradicts the past fixings, whose gains come to "
-            f"{earlier[row] * unit[row]:,.8g}; correct it or clear it, or list the contract's rates under past_fixings"
+            f"{earlier[row] * unit[row]:,.8g}; correct it or clear it, list the contract's rates under past_fixings, "
+            "or give its day under accrued_date"
         ),
     )
-    todays_gain = past.accrued - earlier
     unsure = "Today's gain was added to accrued, which stands in for missing fixings; check that it lacked that gain"
     _note(
         trades, among & (todays_gain > 0) & (past.unseen_gains >= todays_gain - slack) & (past.unseen_gains > 0), unsure

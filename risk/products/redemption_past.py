@@ -27,6 +27,10 @@ class Past:
     gains: Array  # towards the target
     is_missing: Mask  # the trade was alive at this fixing, whose rate is not known
     unseen_gains: Array  # what `accrued` has beyond the known fixings
+    stated_on: Days  # `accrued` is the sum of the gains before this day: its `accrued_date`, or else today
+    gains_before_stated: Array  # by the fixings, with `unseen_gains`
+    gain_on_stated: Array
+    lacks_later: Mask  # a fixing from today up to `stated_on`, whose rate is not known
     ended_on: Days  # by redemption or knock-out; NaT while it runs
     is_overruled: Mask  # an earlier close was beyond a continuous barrier, but `touched` says no
 
@@ -40,29 +44,37 @@ def replay(
 ) -> Past:
     """Go through the fixings up to today. `closes` names each trade's prices, and is "" where there are none."""
     fixes, rules = schedule.fixes, Rules._make(np.asarray(column)[:, None] for column in contract.rules)
-    is_past, rates = fixes <= history.as_of, _rates(table, history, closes, schedule.fixes)
+    stated_on = np.where(table.blank("accrued"), NEVER, table.dates("accrued_date"))
+    stated_on[np.isnat(stated_on)] = history.as_of
+    # A row from a later day has later gains in its `accrued`. Their rates are read only to take those gains out.
+    is_past, rates = fixes <= history.as_of, _rates(table, history, closes, fixes, np.maximum(stated_on, history.as_of))
     strikes, upper = contract.strikes, contract.upper_strikes
     points = settle(rates, strikes, upper, np.inf, rules._replace(leverage=0.0)).paid
     points = np.nan_to_num(points / np.where(rules.is_inverted, rates, 1.0))
     gains = np.where(rules.counts_gains, points > 0, points)
-    is_earlier = fixes < history.as_of
+    is_earlier = fixes < stated_on[:, None]
     unseen = table.numbers("accrued") / contract.target_unit - np.sum(gains * is_earlier, axis=1)
     unseen = np.where((is_earlier & np.isnan(rates)).any(axis=1), np.fmax(unseen, 0.0), 0.0)
     left = rules.target * (1 - TARGET_ROUNDING) - (unseen[:, None] + np.cumsum(gains, axis=1) - gains)
     outcome = settle(rates, strikes, upper, left, rules)
 
-    knocked_on, is_overruled = _knock_out_day(table, history, closes, fixes, rates, contract)
+    past_rates = np.where(is_past, rates, np.nan)
+    knocked_on, is_overruled = _knock_out_day(table, history, closes, fixes, past_rates, contract)
     is_alive = (left > 0) & (~(fixes >= knocked_on[:, None]) | (np.arange(fixes.shape[1]) < rules.guaranteed))
     redeemed_on = _first(fixes, is_past & ((left <= 0) | outcome.redeems))
     strikes = np.where(rates > rules.pivot, upper, strikes)
     units = outcome.paid / (rates - strikes) * np.where(rules.is_inverted, strikes, 1.0)
     return Past(
-        rates=rates,
+        rates=past_rates,
         strikes=strikes,
-        units=np.where(is_alive & np.isfinite(units), units.round(12), 0.0),
-        gains=gains * is_alive,
+        units=np.where(is_past & is_alive & np.isfinite(units), units.round(12), 0.0),
+        gains=gains * (is_past & is_alive),
         is_missing=is_past & is_alive & np.isnan(rates),
         unseen_gains=unseen,
+        stated_on=stated_on,
+        gains_before_stated=unseen + np.sum(gains * (is_alive & is_earlier), axis=1),
+        gain_on_stated=np.sum(gains * (is_alive & (fixes == stated_on[:, None])), axis=1),
+        lacks_later=is_earlier & (fixes >= history.as_of) & np.isnan(rates),
         ended_on=np.fmin(knocked_on, redeemed_on),
         is_overruled=is_overruled,
     )
@@ -72,14 +84,17 @@ def _first(days: Days, which: Mask) -> Days:
     return np.fmin.reduce(np.where(which, days, NEVER), axis=1)
 
 
-def _rates(table: Table, history: History, closes: NDArray[np.str_], fixes: Days) -> Array:
-    """Each past fixing from `past_fixings`, or else the day's close."""
-    rates, is_past = with_width(listed_numbers(table, "past_fixings")[0], fixes.shape[1]), fixes <= history.as_of
-    wanted = is_past & np.isnan(rates) & (closes != "")[:, None]
-    for name in np.unique(closes[wanted.any(axis=1)]).tolist():
-        these = wanted & (closes == name)[:, None]
-        rates[these] = history.quoted_closes(name).reindex(fixes[these]).to_numpy()
-    return np.where(is_past, rates, np.nan)
+def _rates(table: Table, history: History, closes: NDArray[np.str_], fixes: Days, until: Days) -> Array:
+    """Each fixing up to its trade's day in `until`: from `past_fixings`, or else the day's close."""
+    rates, is_read = with_width(listed_numbers(table, "past_fixings")[0], fixes.shape[1]), fixes <= until[:, None]
+    wanted = is_read & np.isnan(rates) & (closes != "")[:, None]
+    is_later = fixes > history.as_of
+    later = history.extended_to(until.max()) if (wanted & is_later).any() else history
+    for source, cells in ((history, wanted & ~is_later), (later, wanted & is_later)):
+        for name in np.unique(closes[cells.any(axis=1)]).tolist():
+            these = cells & (closes == name)[:, None]
+            rates[these] = source.quoted_closes(name).reindex(fixes[these]).to_numpy()
+    return np.where(is_read, rates, np.nan)
 
 
 def monitored_from(table: Table, fixes: Days) -> Days:

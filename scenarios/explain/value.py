@@ -43,6 +43,7 @@ RECORDS = (
     "fixing",
     "past_fixings",
     "accrued",
+    "accrued_date",
     "knock_out_date",
     "status",
 )  # filling these in records an event, and amends nothing

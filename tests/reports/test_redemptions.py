@@ -1,5 +1,7 @@
 """TARFs and accumulators through the jobs."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import reports
 import risk
 from risk.greeks.redemption_watch import redemption_watch
 from risk.greeks.trades import trade_risk
+from risk.market.settings import MarketSettings
 from risk.validation import redemptions
 from tests.scenarios.explain.test_explain import causes, explain
 from tests.support.days import figure
@@ -103,3 +106,51 @@ def test_reconcile_finds_a_vendor_s_stale_day():
 def test_capital_s_add_on_counts_the_open_fixings_with_their_leverage():
     result = reports.capital(CONFIG, positions=BOOK, market=MARKET, write=False)
     assert result["capital_residual"]["add_on"].sum() == pytest.approx(0.001 * 2 * 6 * 2e6 * 1.18, rel=1e-3)
+
+
+# The market starts after July's fixing, whose gain was 0.02. August's gain is 0.04, and today's 0.03.
+LATE = MARKET.assign(**{"FX.EURUSD": MARKET["FX.EURUSD"].replace(1.14, 1.19)})
+WITHOUT_JULY = LATE[LATE["date"] > "2025-07-20"]
+
+
+def accrued_on(day, market=WITHOUT_JULY, **cells):
+    history = risk.load_history(MarketSettings(), as_of=datetime.date.fromisoformat(day), frames=[market])
+    return risk.load_book(trades(**TARF | cells), history).ticket_rows["accrued"].item()
+
+
+@pytest.mark.parametrize(("day", "gains"), [("2025-08-15", 0.02), ("2025-08-18", 0.06), ("2025-09-17", 0.09)])
+@pytest.mark.parametrize(("stated_on", "accrued"), [("2025-08-01", 0.02), ("2025-09-17", 0.06)])
+@pytest.mark.parametrize("market", [LATE, WITHOUT_JULY])
+def test_a_dated_accrued_gives_any_day_its_own_gains(day, gains, stated_on, accrued, market):
+    assert accrued_on(day, market, accrued=accrued, accrued_date=stated_on) == pytest.approx(gains)
+
+
+@pytest.mark.parametrize(
+    ("market", "cells", "words"),
+    [
+        (WITHOUT_JULY, {}, "may hold gains from 2025-08-15 to 2025-09-17.*accrued_date"),
+        (
+            WITHOUT_JULY[WITHOUT_JULY["date"] != "2025-08-18"],
+            {"accrued_date": "2025-09-17"},
+            "lacks the fixing of 2025-08-18",
+        ),
+        (WITHOUT_JULY, {"accrued_date": "2025-09-17", "target": 0.06}, "has reached the target and may stop there"),
+        (WITHOUT_JULY, {"accrued_date": "2025-07-01"}, "no fixing of EURUSD on 2025-07-17"),
+    ],
+)
+def test_an_accrued_that_does_not_give_the_day_s_gains_is_refused(market, cells, words):
+    with pytest.raises(risk.InputError, match=words):
+        accrued_on("2025-08-15", market, accrued=0.06, **cells)
+
+
+def test_a_dated_path_and_explain_know_the_day_of_the_row(tmp_path):
+    config = {"var": {"window": 10, "confidence": 0.9, "es_confidence": 0.9}, "output": str(tmp_path / "out")}
+    for day, accrued in (("2025-08-15", 0.02), ("2025-09-17", 0.06)):
+        trades(accrued=accrued, **TARF).to_csv(tmp_path / f"{day}.csv", index=False)
+    dated = config | {"positions": str(tmp_path / "{as_of}.csv")}
+    assert reports.check(dated, as_of="2025-08-15", market=WITHOUT_JULY)["positions"]["accrued"].item() == 0.02
+    own, todays = (
+        reports.explain(settings, since="2025-08-15", market=WITHOUT_JULY, write=False)["daily_pnl"]["pv_before"]
+        for settings in (dated, config | {"positions": str(tmp_path / "2025-09-17.csv")})
+    )
+    assert todays.tolist() == pytest.approx(own.tolist())

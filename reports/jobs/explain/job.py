@@ -54,7 +54,8 @@ def explain(
             if np.datetime64(first) not in day.history.days:
                 raise InputError(f"the market has no quotes on {first}; give a quoted or stored day with --from")
             given = positions if before is None else before
-            earlier = open_day(with_settings(day.setup, as_of=first), positions=given, market=market)
+            setup = replace(day.setup, positions_day=day.as_of if before is None else first)
+            earlier = open_day(with_settings(setup, as_of=first), positions=given, market=market)
             side, manifest["earlier_inputs"] = side_of(earlier), earlier.manifest("explain")["inputs"]
             if before is None and earlier.loaded.table.name == day.loaded.table.name:
                 known = np.flatnonzero(~(side.book.trades["trade_date"] > np.datetime64(first)))

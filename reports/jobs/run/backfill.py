@@ -4,6 +4,7 @@ import datetime
 import gc
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,6 +55,8 @@ def backfill(
     with reading_once(read):
         history = _history_to(setup, last)
     last = last or as_date(str(history.as_of), "as_of")
+    if any("{as_of}" in str(source.file) for source in setup.config.market):  # so no day sees how far the market goes
+        setup = replace(setup, positions_day=last)
     output = setup.folder / setup.config.output
     weekdays = [day for day in history.days[np.is_busday(history.days)].tolist() if first <= day <= last]
     dates = sorted({*weekdays} & {*history.scenario_days.tolist(), *store.days(output)})
