@@ -1,5 +1,6 @@
 """The option calculator: each row carries its own spot, rates and vol, and goes through the same engine as a book."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -49,7 +50,10 @@ class OwnQuotes:
         """The calculator gives one delta, in which a smile moves with spot."""
         return self
 
-    def state(self, scenarios: ScenarioSet, _names: Any, out: Array | None = None) -> Array:
+    def filled_rows(self, names: Sequence[str]) -> Indices:
+        return np.arange(VOL_SQUARED + 1)
+
+    def compact_state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
         shocks = scenarios.shocks if len(scenarios.factors) else np.zeros((4, len(scenarios)))
         return np.concatenate([np.ones((1, len(scenarios))), shocks, shocks[-1:] ** 2], out=out)
 

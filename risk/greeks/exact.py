@@ -24,7 +24,7 @@ from risk.pricing.slices import (
     vol_step_share,
 )
 from risk.valuation.revaluation import todays_slices
-from risk.valuation.tasks import MarketLike, rows_of_state
+from risk.valuation.tasks import MarketLike
 
 # Directions. From CARRY_ON, each is one of a slice's linear quantities alone; the last is the smile's centre.
 SPOT, VOL, TIME, CARRY_ON = range(4)
@@ -104,7 +104,8 @@ def _vol_slopes(book: Book, market: MarketLike, today: Slice) -> tuple[Array, Ar
         if len(with_time := slices[today.total_vol[slices] > 0]):
             step = 0.002 * np.median(vols[with_time]) * shares[with_time].min()
             bumps: ScenarioSet = market.bumps(underlying, vol=step * np.arange(-2, 3))
-            rows, state = rows_of_state(market, bumps, grid.factors(slices))
+            factors = grid.factors(slices)
+            rows, state = market.filled_rows(factors), market.compact_state(bumps, factors)
             changes = np.nan_to_num(state - state[:, [2]])  # a negative price has no log, and no slice reads it
             these = changes @ np.array([[1, -8, 0, 8, -1] / (12 * step), [-1, 16, 0, 16, -1] / (12 * step * step)]).T
             slopes[rows] = np.where(these != 0, these, slopes[rows])  # a pair and its inverse share their vols

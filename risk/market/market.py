@@ -22,7 +22,7 @@ from risk.market.pillars import Pillars
 from risk.market.scenario_set import ScenarioSet
 from risk.market.shocking import Shocking, are_finite, write_shocked
 from risk.market.smile import Smile
-from risk.market.state import SMILE_ROWS, Places
+from risk.market.state import SMILE_ROWS
 from risk.market.surface_fit import fit_surface, write_smiles
 from risk.pricing.slices import vol_step_share
 from risk.problems import InputError
@@ -85,16 +85,19 @@ class Market:
         row_of, is_log = _shocked_factors(self.layout, tuple(scenarios.factors), tuple(scenarios.kinds))
         return self.numbers[positions], is_log[positions], row_of[positions]
 
-    def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
+    def state(self, scenarios: ScenarioSet, names: Sequence[str]) -> Array:
         """The state in each scenario (columns). Rows that are not these factors' are zeros."""
-        places = self.layout.state.places(tuple(names))
-        state = np.empty((self.layout.state.rows, len(scenarios))) if out is None else out
-        state[:] = 0.0
-        state[places.kept] = self.compact_state(scenarios, places, np.empty((len(places.kept), len(scenarios))))
+        state = np.zeros((self.layout.state.rows, len(scenarios)))
+        state[self.filled_rows(names)] = self.compact_state(scenarios, names)
         return state
 
-    def compact_state(self, scenarios: ScenarioSet, places: Places, state: Array) -> Array:
-        """Fill `state` with only the rows that some factors have, so that a small book is quick on a wide market."""
+    def filled_rows(self, names: Sequence[str]) -> Indices:
+        return self.layout.state.places(tuple(names)).kept
+
+    def compact_state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
+        """Only the `filled_rows` of the state, so that a small book is quick on a wide market."""
+        places = self.layout.state.places(tuple(names))
+        state = np.empty((len(places.kept), len(scenarios))) if out is None else out
         today, is_log, sources = self._shocks(scenarios, places.factors)
         surfaces, is_unused = [], np.ones(len(state), bool)
         for pillars in starmap(self._pillars, places.smiling.items()):

@@ -182,8 +182,12 @@ class ShiftedMarket(Market):
 
     nodes: Sequence[Market] = ()
 
-    def state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
-        states = [node.state(scenarios, names) for node in self.nodes]
+    def filled_rows(self, names: Sequence[str]) -> Indices:
+        rows, size = super().filled_rows(names), self.layout.state.rows
+        return np.concatenate([rows, rows + size, rows + 2 * size, [3 * size]])
+
+    def compact_state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
+        states = [node.compact_state(scenarios, names) for node in self.nodes]
         return np.concatenate([*states * (3 // len(states)), np.ones((1, len(scenarios)))], out=out)
 
 

@@ -4,9 +4,9 @@ Greeks move one underlying at a time, by steps that differ from trade to trade. 
 spend its time on setting up. So the groups' states are stacked into one, and each group gets a copy of its slices.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from risk.kernel.arrays import Array, Indices
 from risk.market.grid import Entries, Grid
 from risk.market.scenario_set import ScenarioSet
 from risk.pricing.slices import QUANTITIES
-from risk.valuation.tasks import MarketLike, rows_of_state
+from risk.valuation.tasks import MarketLike
 
 BY_SLICE = "years", "delivery_years", "spot_years", "has_carry", "is_normal", "has_smile", "atm_shift"
 
@@ -45,7 +45,8 @@ def stacked(book: Book, market: MarketLike, all_cases: Iterable[Cases], labels: 
     grid, count, first_run = book.grid, len(labels), 0
     trades, runs, keys, states = [], [], [], []
     for cases in all_cases:
-        rows, state = rows_of_state(market, cases.scenarios.and_unchanged(), book.take(np.unique(cases.trades)).factors)
+        factors = book.take(np.unique(cases.trades)).factors
+        rows, state = market.filled_rows(factors), market.compact_state(cases.scenarios.and_unchanged(), factors)
         is_used, own_runs = state.any(axis=1), len(cases.scenarios) // count
         columns = np.column_stack([np.arange(own_runs * count).reshape(own_runs, count), np.full(own_runs, -1)])
         states.append(state[is_used][:, columns].swapaxes(0, 1).reshape(-1, count + 1))
@@ -73,11 +74,14 @@ class StackedMarket:
     def with_other_smile(self) -> "StackedMarket":
         return replace(self, base=self.base.with_other_smile)
 
-    def state(self, scenarios: ScenarioSet, _names: Any, out: Array | None = None) -> Array:
+    def filled_rows(self, names: Sequence[str]) -> Indices:
+        return np.arange(len(self.columns))
+
+    def compact_state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
         numbers = scenarios.shocks[0].astype(np.intp) if len(scenarios.factors) else np.full(len(scenarios), -1)
         return self.columns.take(numbers, axis=1, out=out)
 
-    def bumps(self, underlying: str, **sizes: Any) -> ScenarioSet:
+    def bumps(self, underlying: str, **sizes: object) -> ScenarioSet:
         raise TypeError("a stacked market has only the scenarios that it was made with")
 
 

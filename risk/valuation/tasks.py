@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeGuard
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from risk.kernel.pointers import aligned_zeros
 from risk.market.dates import DAYS_A_YEAR
 from risk.market.grid import Grid
 from risk.market.kinds import ShockKind
-from risk.market.market import Market
 from risk.market.scenario_set import ScenarioSet
 from risk.pricing.models import Formula, Model, Path, Routine
 from risk.pricing.slices import QUANTITIES, Linear, Slice, make_slice
@@ -29,21 +28,27 @@ ROUTINE_COST = 2000  # roughly, in valuations by formula
 
 
 class MarketLike(Protocol):
-    """What valuation needs of a market. A `Market` gives it, and so do the calculator's own quotes."""
+    """What valuation needs of a market: a `Market`, the calculator's own quotes, or a stack of states."""
 
     @property
     def sticky_strike(self) -> bool: ...
     @property
     def with_other_smile(self) -> "MarketLike": ...
-    def state(self, scenarios: ScenarioSet, names: Any, out: Array | None = None) -> Array: ...
+
+    def filled_rows(self, names: Sequence[str]) -> Indices:
+        """The rows of the state that these risk factors fill, in order."""
+
+    def compact_state(self, scenarios: ScenarioSet, names: Sequence[str], out: Array | None = None) -> Array:
+        """Only those rows, with a column for each scenario. So a small book is quick on a wide market."""
+
     def bumps(
         self,
         underlying: str,
         *,
-        spot: Any = ...,
-        vol: Any = ...,
-        domestic: Any = ...,
-        foreign: Any = ...,
+        spot: Array | float = ...,
+        vol: Array | float = ...,
+        domestic: Array | float = ...,
+        foreign: Array | float = ...,
         spot_kind: ShockKind = ...,
     ) -> ScenarioSet: ...
 
@@ -102,21 +107,16 @@ def tasks_of(
                 yield Task(model, part.trades, part.terms, *own, slice(start, min(start + span, scenarios)))
 
 
-def _has_compact_state(market: MarketLike) -> TypeGuard[Market]:
-    return type(market) is Market  # a subclass may stack a state of its own
-
-
-def rows_of_state(market: MarketLike, scenarios: ScenarioSet, names: Sequence[str]) -> tuple[Indices, Array]:
-    """The rows of the state that these factors fill, and their values in each scenario."""
-    if not _has_compact_state(market):
-        state = market.state(scenarios, names)
-        return np.arange(len(state)), state
-    places = market.layout.state.places(tuple(names))
-    return places.kept, market.compact_state(scenarios, places, np.empty((len(places.kept), len(scenarios))))
+def _todays_state(grid: Grid, factors: Sequence[str], market: MarketLike) -> Array:
+    """The whole state with no shock, as one column."""
+    state = np.zeros((grid.state_rows, 1))
+    state[market.filled_rows(factors)] = market.compact_state(ScenarioSet.unchanged(), factors)
+    return state
 
 
 def on_todays_levels(grid: Grid, factors: Sequence[str], market: MarketLike, roll_days: float) -> Linear:
-    state = market.state(ScenarioSet.unchanged(), factors)[:, 0]
+    """Each slice's log spot, carry, log discount factor, variance and smile terms with no shock."""
+    state = _todays_state(grid, factors, market)[:, 0]
     return Linear(*(grid.matrix(roll_days) @ state).reshape(-1, QUANTITIES).T)
 
 
@@ -137,17 +137,13 @@ class Round:
         grid.terms(scenarios.roll_days)  # built here once, not by each thread
         anchor, sticky_state = np.full(len(grid), np.nan), None
         if market.sticky_strike:
-            sticky_state = market.state(ScenarioSet.unchanged(), factors)
+            sticky_state = _todays_state(grid, factors, market)
             today = on_todays_levels(grid, factors, market, scenarios.roll_days)
             anchor = today.log_spot + today.carry
-        if _has_compact_state(market):
-            places = market.layout.state.places(tuple(factors))
-            state, place_of = slice_engine.empty_state(len(places.kept), len(scenarios)), np.empty(grid.state_rows, int)
-            place_of[:], place_of[places.kept] = len(places.kept), np.arange(len(places.kept))
-            market.compact_state(scenarios, places, state[:-1, : len(scenarios)])
-        else:
-            state, place_of = slice_engine.empty_state(grid.state_rows, len(scenarios)), np.arange(grid.state_rows)
-            market.state(scenarios, factors, state[:-1, : len(scenarios)])
+        rows = market.filled_rows(factors)
+        state, place_of = slice_engine.empty_state(len(rows), len(scenarios)), np.full(grid.state_rows, len(rows))
+        place_of[rows] = np.arange(len(rows))
+        market.compact_state(scenarios, factors, state[:-1, : len(scenarios)])
         return cls(grid, state, place_of, anchor, scenarios.roll_days, local, sticky_state)
 
     def batch(self, task: Task) -> "RoutineBatch":
