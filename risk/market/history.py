@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from risk.kernel.arrays import Array
+from risk.market import gaps
 from risk.market.bad_ticks import bad_ticks
 from risk.market.bridging import Bridge
 from risk.market.conventions import Conventions
@@ -30,8 +31,6 @@ from risk.market.scenario_days import is_closed, scenario_days
 from risk.market.scenario_set import ScenarioSet
 from risk.market.settings import MarketSettings
 from risk.problems import InputError, Problem
-
-REMEDY = "add history, or name the factor under `proxies` or `fixed` in the config"
 
 
 def load_history(
@@ -288,9 +287,10 @@ class History:
     def moves(self, names: Sequence[str], count: int, horizon: int = 1) -> ScenarioSet:
         """The last `count` moves over `horizon` scenario days, overlapping, each labelled with its last day."""
         days = self.window(names, count + horizon)
-        self.refuse_bad_ticks(names, days[0], days[-1])
+        if problems := self.bad_ticks(names, days[0], days[-1]):
+            raise InputError(problems)
         steps = self.steps(names, days)
-        self.refuse_missing(steps, days)
+        gaps.refuse_missing_moves(self, steps, days)
         shocks = np.lib.stride_tricks.sliding_window_view(steps.to_numpy().T, horizon, axis=1).sum(axis=2)
         labels = pd.Index(days[horizon:].astype(str))
         return ScenarioSet(list(names), [self.shock_kind(name) for name in names], shocks, labels, horizon=horizon)
@@ -307,49 +307,17 @@ class History:
 
     def window(self, names: Sequence[str], count: int) -> Days:
         """The last `count` scenario days. Refuses a history that is too short, or has holes too long or too many."""
-        days, most_days = self.scenario_days[-count:], self.settings.history.max_gap_days
-        quotes = self.quotes_behind(names)
-        is_quoted = ~np.isnan(self._table[np.ix_(self._places(quotes), np.searchsorted(self.days, days))])
-        if len(days) < count:
-            short = f"the history is too short: {count:,} days are needed, and it has {len(days):,}"
-            message = f"{short}. Shorten the window or add history"
-            raise InputError(
-                self.quotes.problem(quotes[is_quoted.sum(axis=1).argmin()], message) if quotes else message
-            )
-        problems = []
-        for at in np.flatnonzero(np.diff(days).astype(int) > most_days):
-            message = (
-                f"the market has a gap from {days[at]} to {days[at + 1]}; add history, or raise history.max_gap_days"
-            )
-            problems.append(self.quotes.problem(quotes[0] if quotes else "", message, days[at]))
-        if len(days) > 20 and np.median(np.diff(days).astype(int)) > 1 and not problems:
-            problems.append(Problem("the history is not daily, so its moves are not one-day moves; give daily quotes"))
+        days, behind = self.scenario_days[-count:], self.quotes_behind(names)
+        rows = np.searchsorted(self.days, days)
+        is_quoted = ~np.isnan(self._table[np.ix_(self._places(behind), rows)])
+        problems = gaps.in_days(self, behind, is_quoted, days, count)
         if not problems and not is_quoted.all():
-            rows = np.searchsorted(self.days, days)
             filled = self._with_holes_bridged(rows).quoted
-            for name, its_own in compress(zip(quotes, is_quoted, strict=True), ~is_quoted.all(axis=1)):
-                problems += self._too_much_missing(name, days, its_own, np.isnan(filled[name][rows]))
+            for name, its_own in compress(zip(behind, is_quoted, strict=True), ~is_quoted.all(axis=1)):
+                problems += gaps.in_quotes(self, name, days, its_own, np.isnan(filled[name][rows]))
         if problems:
             raise InputError(problems)
         return days
-
-    def _too_much_missing(self, name: str, days: Days, is_quoted: Any, is_unbridged: Any) -> list[Problem]:
-        limits = self.settings.history
-        if is_unbridged.any():
-            quoted, day = self.quoted(name)[0], days[is_unbridged][-1]
-            before, after = quoted[quoted < day], quoted[quoted > day]
-            if not len(before):
-                short = f"the history of {name} is too short: it starts on {after[0] if len(after) else day}"
-                return [
-                    self.quotes.problem(name, f"{short}, and is needed from {days[0]}. Ask for fewer days, {REMEDY}")
-                ]
-            gap = f"{name} has a gap from {before[-1]} to {after[0] if len(after) else self.as_of}"
-            return [self.quotes.problem(name, f"{gap}; {REMEDY}, or raise history.max_gap_days", before[-1])]
-        most, starts_hole = max(limits.max_skipped_share * len(days), 3), ~is_quoted[1:] & is_quoted[:-1]
-        if starts_hole.sum() > most and (holes := (~is_closed(self.layout, name, days[1:][starts_hole])).sum()) > most:
-            message = f"{name} has {holes} holes in {len(days)} days, holidays apart"
-            return [self.quotes.problem(name, f"{message}; {REMEDY}, or raise history.max_skipped_share")]
-        return []
 
     def bridged_quotes(self, names: Sequence[str], days: Days) -> pd.DataFrame:
         """Each quote behind these factors that is bridged on these days: `factor`, `date` and `level`."""
@@ -361,7 +329,10 @@ class History:
         return pd.DataFrame({"factor": pd.array(quotes, dtype="str").take(which), "date": days[when], "level": levels})
 
     def bad_ticks(self, names: Sequence[str], first: Any, last: Any) -> list[Problem]:
-        """Quotes behind these factors and their proxies, between two days, that cannot be right."""
+        """Quotes behind these factors and their proxies, between two days, that cannot be right.
+
+        Each job asks about just the days that it reads, so a bad tick stops only the work that it would spoil.
+        """
         lenders = [self.quotes.proxies[name] for name in names if name in self.quotes.proxies]
         read = dict.fromkeys(quote for name in (*names, *lenders) for quote in self.inputs(name))
         for name in read:
@@ -370,32 +341,3 @@ class History:
         first, last = as_days(first), as_days(last)
         found = ([problem for day, problem in self._bad_ticks[name] if first <= day <= last] for name in read)
         return [problem for its_own in found for problem in its_own[-5:]]
-
-    def refuse_bad_ticks(self, names: Sequence[str], first: Any, last: Any) -> None:
-        """Raise InputError for bad ticks on these days.
-
-        Each reader of past days calls it for just those that it reads, so a bad tick stops only the work it would
-        spoil.
-        """
-        if problems := self.bad_ticks(names, first, last):
-            raise InputError(problems)
-
-    def refuse_missing(self, steps: pd.DataFrame, days: Days) -> None:
-        """Raise InputError, with the cause, for each factor of `self.steps(..., days)` that lacks a move."""
-        problems = []
-        for name in compress(steps.columns, np.isnan(steps.to_numpy()).any(axis=0)):
-            at, quoted = int(np.argmax(steps[name].isna())), factor(name)
-            relatives = self.layout.named(quoted.kind, quoted.subject) if quoted.is_nearby else [name]
-            near = self.quotes.table.loc[days[at] : days[at + 1], [*relatives, self.quotes.proxies.get(name, name)]]
-            day, message = days[at + 1], f"{name} cannot be made from the quotes of that day; check them"
-            if self.shock_kind(name) == "log" and (near <= 0).any(axis=None):
-                day = as_days(near.index[(near <= 0).any(axis=1)])[0]
-                message = (
-                    f"{name} is {near.min(axis=None):g} on {day}, so it has no log move; if that is right, "
-                    f"set `shocks: {{{quoted.kind}.{quoted.subject}*: absolute}}` in the config"
-                )
-            elif quoted.is_nearby:
-                message = f"the move of {name} across the roll before {day} needs the next nearby contract; add it"
-            problems.append(self.quotes.problem(name, message, day))
-        if problems:
-            raise InputError(problems)

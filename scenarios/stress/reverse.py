@@ -10,6 +10,7 @@ import pandas as pd
 from risk.kernel.arrays import Array
 from risk.market.dates import Days
 from risk.market.factors import factor
+from risk.market.gaps import refuse_missing_moves
 from risk.market.history import History
 from risk.portfolio import Books, Portfolio
 from risk.problems import InputError, Problem
@@ -116,7 +117,7 @@ def _own_mix(book: Books, history: History, settings: EvtSettings) -> tuple[list
         steps = history.steps(prices, days)
         for name in (name for name in prices if shock_kind(history, name) != history.shock_kind(name)):
             steps[name] = np.diff(np.log(history.levels([name], days)[name]))
-        history.refuse_missing(steps, days)
+        refuse_missing_moves(history, steps, days)
         paths = steps.cumsum()
         points, deviations = Points(book, history, prices), paths.diff(settings.horizon).std().to_numpy()
         for bump in np.vstack([np.diag(deviations), -np.diag(deviations)]):

@@ -12,7 +12,7 @@ from scipy.special import pdtrc
 from risk.greeks.tickets import TicketSums
 from risk.kernel.arrays import Array, Indices, Mask
 from risk.validation.figures import VALUES, Figures
-from risk.validation.repricing import Shifter
+from risk.validation.shifting import Shifter
 from scenarios.reconciliation.trades.causes import UNITS, InputCause, together
 from scenarios.reconciliation.trades.inputs import IMPLIED_FLAT_VOL, IMPLIED_SPOT, IMPLIED_VOL, NOTIONAL
 from scenarios.reconciliation.trades.search import Search, Trial
