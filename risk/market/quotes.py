@@ -16,7 +16,7 @@ from risk.market.dates import Calendars, Days, as_days, holidays
 from risk.market.delta_vols import is_delta_vol, spreads
 from risk.market.factors import face_each_other, factor, matches
 from risk.market.kinds import KINDS, Kind
-from risk.market.settings import MarketSettings, Source
+from risk.market.settings import MarketSettings, MarketSource
 from risk.market.sources import overrides
 from risk.market.sources.files import MarketFile, Origin, dated_path, read_files
 from risk.market.sources.listing import FileListing, listing
@@ -55,8 +55,8 @@ class Quotes:
         days = part.index.to_numpy().astype("datetime64[D]")
         return hashlib.sha256(days.tobytes() + np.nan_to_num(part.to_numpy(float), nan=np.inf).tobytes()).hexdigest()
 
-    def source(self, name: str) -> Source:
-        return self.origins[name][0].source if name in self.origins else Source(file=Path())
+    def source(self, name: str) -> MarketSource:
+        return self.origins[name][0].source if name in self.origins else MarketSource(file=Path())
 
     def problem(self, name: str, message: str, day: np.datetime64 | None = None) -> Problem:
         """A problem placed at the factor's file and, given a day, at that day's row."""

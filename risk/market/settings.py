@@ -33,7 +33,7 @@ PairCode = Annotated[str, StringConstraints(pattern=r"^[A-Z]{6}$"), BeforeValida
 Month = Annotated[str, StringConstraints(pattern=r"^\d{4}-(0[1-9]|1[0-2])$")]
 
 
-class Source(ReadOptions):
+class MarketSource(ReadOptions):
     """A file of daily quotes, or several. A ticker brings its own unit and kind of rate, unless they are set here."""
 
     file: Path
@@ -168,7 +168,7 @@ class MarketSettings(Settings):
 
     currency: CurrencyCode = "USD"
     """The reporting currency."""
-    market: list[Source] = Field(default_factory=list)
+    market: list[MarketSource] = Field(default_factory=list)
     """Files of daily quotes. The as-of row is today's market; the rows before it are the history."""
     overrides: OverridesSource | None = None
     """A file that corrects or drops single quotes. The report and the manifest list each."""

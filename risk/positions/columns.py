@@ -253,7 +253,8 @@ def _risk_factor(text: str, layout: Layout) -> tuple[str, str, str]:
 
 def _underlying(text: str, is_cash: bool, layout: Layout) -> tuple[str, str, str]:
     """The underlying's name, the contract within the text, and what is wrong."""
-    conventions, typed = layout.conventions, re.sub(r"^(FX|CMD)\.", "", normalize("NFKC", text).upper())
+    conventions, typed = layout.conventions, normalize("NFKC", text).upper()
+    typed = Kind.COMMODITY.without_prefix(Kind.FX_SPOT.without_prefix(typed))
     letters = re.sub(r"[\s/_.:-]", "", typed)
     if not typed:
         return "", "", "is missing; write a pair such as EURUSD, a commodity, or for cash a currency"

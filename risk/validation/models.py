@@ -13,7 +13,7 @@ from risk.market.dates import as_days, years_between
 from risk.market.history import History
 
 CONTINUITY_CORRECTION = 0.5826  # Broadie, Glasserman and Kou (1997): -zeta(1/2) / sqrt(2 pi)
-WATCHES_A_YEAR = {"daily": 252, "weekly": 52, "monthly": 12}
+MONITORING_DATES_A_YEAR = {"daily": 252, "weekly": 52, "monthly": 12}
 LEVELS = ("barrier", "barrier_low", "barrier_high")
 
 
@@ -59,17 +59,19 @@ def under_local_vol(
 def under_vanna_volga(typed: pd.DataFrame, trades: pd.DataFrame, history: History) -> pd.DataFrame:
     """Under the closed forms. They have no monitoring dates, so such barriers are shifted."""
     is_live = has_live_barrier(trades)
-    is_discrete = trades["monitoring"].isin(list(WATCHES_A_YEAR)) & (trades["model"] != "closed_form")
+    is_discrete = trades["monitoring"].isin(list(MONITORING_DATES_A_YEAR)) & (trades["model"] != "closed_form")
     if is_discrete.any():
         typed = _where(is_live & is_discrete, shifted_barriers(typed, trades, history, "daily"), typed)
     return _where(is_live, typed.assign(model="closed_form", mixing=np.nan), typed)
 
 
-def shifted_barriers(typed: pd.DataFrame, trades: pd.DataFrame, history: History, watched: str) -> pd.DataFrame:
+def shifted_barriers(typed: pd.DataFrame, trades: pd.DataFrame, history: History, frequency: str) -> pd.DataFrame:
     """Price a barrier with monitoring dates as vendors often do: as a continuous one, a little further out."""
     vol = trades["total_vol"] / np.sqrt(np.maximum(years_between(history.as_of, as_days(trades["expiry"])), 1e-9))
-    watches = trades["monitoring"].astype(object).map(WATCHES_A_YEAR).fillna(WATCHES_A_YEAR[watched])
-    out = np.exp(CONTINUITY_CORRECTION * vol / np.sqrt(watches))
+    dates_a_year = (
+        trades["monitoring"].astype(object).map(MONITORING_DATES_A_YEAR).fillna(MONITORING_DATES_A_YEAR[frequency])
+    )
+    out = np.exp(CONTINUITY_CORRECTION * vol / np.sqrt(dates_a_year))
     side = np.where(trades["barrier_type"].astype(str).str.startswith("up"), 1, -1)
     levels = {name: trades[name] * out**power for name, power in zip(LEVELS, (side, -1, 1), strict=True)}
     # A past close between two monitoring dates was no touch, so the past is left out.

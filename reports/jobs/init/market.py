@@ -8,7 +8,7 @@ import numpy as np
 from reports.jobs.init.questions import MOST_ASKED, about, question, scalar, section
 from risk.market.conventions import Conventions
 from risk.market.kinds import Kind
-from risk.market.settings import MarketSettings, Source
+from risk.market.settings import MarketSettings, MarketSource
 from risk.market.sources.columns import INTENDED, NO_FACTORS
 from risk.market.sources.files import Origin, read_files
 from risk.problems import InputError, first_few
@@ -19,7 +19,7 @@ LEAST_IN_PERCENT, LARGEST_VOL_AS_DECIMAL = 1.0, 0.3
 
 def draft_source(entry: str, folder: Path) -> list[str]:
     """The lines of a source, after its `file`."""
-    conventions = Conventions(MarketSettings(market=[Source(file=Path(entry))]))
+    conventions = Conventions(MarketSettings(market=[MarketSource(file=Path(entry))]))
     try:
         market = read_files(conventions, None, folder, (), unit="decimal")
     except InputError as error:

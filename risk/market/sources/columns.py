@@ -12,7 +12,7 @@ from unicodedata import normalize
 from risk.market.conventions import Conventions
 from risk.market.factors import factor
 from risk.market.kinds import KINDS
-from risk.market.settings import Source
+from risk.market.settings import MarketSource
 from risk.market.sources.tickers import PRICED_IN_DOLLARS, REFINITIV, YAHOO, Ticker, read_ticker
 from risk.market.sources.vol_grids import grid_quote, underlyings
 from risk.problems import Problem
@@ -48,7 +48,7 @@ class Columns:
 class ColumnReader:
     """Reads the names in all the files of one source. `unused` has the mappings that no file has needed so far."""
 
-    source: Source
+    source: MarketSource
     conventions: Conventions
     unused: dict[str, Problem | None] = field(default_factory=dict)
     _meanings: dict[str, Ticker | None] = field(default_factory=dict)

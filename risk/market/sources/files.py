@@ -15,7 +15,7 @@ import pandas as pd
 from risk.market.conventions import Conventions
 from risk.market.dates import Days, as_days
 from risk.market.factors import RiskFactor, factor
-from risk.market.settings import Source
+from risk.market.settings import MarketSource
 from risk.market.sources.columns import EMPTY, INTENDED, NO_FACTORS, ColumnReader, LeftOut
 from risk.market.sources.days import settle_days
 from risk.market.sources.snapshots import date_snapshot
@@ -33,7 +33,7 @@ UNQUOTED = "without any quote"
 class Origin(NamedTuple):
     """One column of quotes. `source` has the conventions that hold for this column, which its ticker may bring."""
 
-    source: Source
+    source: MarketSource
     series: TimeSeries
     column: str
     quoted: RiskFactor
@@ -47,7 +47,7 @@ class MarketFile:
     """A file's columns, as they were read and left out. `entry` is the path that the config gives."""
 
     entry: str
-    source: Source
+    source: MarketSource
     opened: SeriesFile
     series: TimeSeries
     chosen: dict[str, list[Series]]
@@ -111,7 +111,7 @@ def read_files(
     """
     market, opened, known = MarketFiles(), [], _read_once.get()
     known = {} if known is None or frames else known
-    given = [Source(file=Path(f"market frame {n + 1}")) for n in range(len(frames))]
+    given = [MarketSource(file=Path(f"market frame {n + 1}")) for n in range(len(frames))]
     for number, source in enumerate(given or conventions.settings.market):
         found = known.get(("opened", number)) or _opened(source, as_of, folder, frames[number] if given else None)
         market.add(found.remarks)
@@ -135,7 +135,7 @@ class _Opened(NamedTuple):
     remarks: MarketFiles
 
 
-def _opened(source: Source, as_of: datetime.date | None, folder: Path, frame: pd.DataFrame | None) -> _Opened:
+def _opened(source: MarketSource, as_of: datetime.date | None, folder: Path, frame: pd.DataFrame | None) -> _Opened:
     market = MarketFiles()
     try:
         entry = dated_path(source.file, as_of)
@@ -150,7 +150,9 @@ def _opened(source: Source, as_of: datetime.date | None, folder: Path, frame: pd
         return _Opened("", None, market)
 
 
-def _read(opened: _Opened, source: Source, conventions: Conventions, unit: Unit, *, is_frame: bool) -> MarketFiles:
+def _read(
+    opened: _Opened, source: MarketSource, conventions: Conventions, unit: Unit, *, is_frame: bool
+) -> MarketFiles:
     market, reader = MarketFiles(), _SourceReader(opened.entry, source, conventions, unit, is_frame=is_frame)
     for file in opened.files or ():
         try:
@@ -168,7 +170,7 @@ def _is_undated(file: SeriesFile) -> bool:
     return None in file.times and bool(np.isnat(file.times[None][0]))
 
 
-def _open(market: MarketFiles, source: Source, tables: Sequence[tuple[str, Any]]) -> Iterator[SeriesFile]:
+def _open(market: MarketFiles, source: MarketSource, tables: Sequence[tuple[str, Any]]) -> Iterator[SeriesFile]:
     for name, table in tables:
         try:
             wanted = source.columns or ()
@@ -181,7 +183,9 @@ def _open(market: MarketFiles, source: Source, tables: Sequence[tuple[str, Any]]
             market.refuse(error)
 
 
-def _date_as_today(market: MarketFiles, files: list[tuple[Source, SeriesFile]], as_of: datetime.date | None) -> None:
+def _date_as_today(
+    market: MarketFiles, files: list[tuple[MarketSource, SeriesFile]], as_of: datetime.date | None
+) -> None:
     undated = [file for _, file in files if _is_undated(file)]
     if not undated:
         return
@@ -209,13 +213,15 @@ def _left_out_notes(entry: str, files: list[MarketFile]) -> list[str]:
 class _SourceReader:
     """Reads the files of one source."""
 
-    def __init__(self, entry: str, source: Source, conventions: Conventions, unit: Unit, *, is_frame: bool) -> None:
+    def __init__(
+        self, entry: str, source: MarketSource, conventions: Conventions, unit: Unit, *, is_frame: bool
+    ) -> None:
         defaults = {"unit": "decimal", "quotes": "zero"} if is_frame else {"unit": source.unit or unit}
         self.entry, self.source, self.conventions = entry, source.model_copy(update=defaults), conventions
         self.columns = ColumnReader(source, conventions)
         self.stated = {key for key in source.model_fields_set if getattr(source, key)}
-        self._sources: dict[tuple[Any, ...], Source] = {}
-        self._read: dict[Ticker, tuple[RiskFactor, Source, float] | str] = {}
+        self._sources: dict[tuple[Any, ...], MarketSource] = {}
+        self._read: dict[Ticker, tuple[RiskFactor, MarketSource, float] | str] = {}
 
     def read(self, file: SeriesFile) -> MarketFile:
         columns, name = self.columns.read(file), file.table.name
@@ -248,7 +254,7 @@ class _SourceReader:
                 read.origins.append(Origin(terms[1], series, column, terms[0], ticker, terms[2], own))
         return read
 
-    def _terms(self, ticker: Ticker) -> tuple[RiskFactor, Source, float] | str:
+    def _terms(self, ticker: Ticker) -> tuple[RiskFactor, MarketSource, float] | str:
         """A column's factor, its conventions and the divisor of its numbers; or why it is left out."""
         quoted, conventions = factor(ticker.factor), self.conventions
         codes = quoted.currencies or (

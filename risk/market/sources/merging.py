@@ -13,7 +13,7 @@ from risk.market.conventions import Conventions
 from risk.market.dates import Days, as_days
 from risk.market.factors import RiskFactor, Tenor, factor, inverted
 from risk.market.kinds import Kind
-from risk.market.settings import PairSettings, Source
+from risk.market.settings import MarketSource, PairSettings
 from risk.market.sources.files import Origin
 from risk.problems import Problem
 
@@ -140,7 +140,7 @@ def settle_curves(quotes: "Quotes", names: Sequence[str]) -> None:
             own[0] = own[0]._replace(source=own[0].source.model_copy(update=terms))
 
 
-def _is_par_yield(origin: Origin, par: Source, usual_day_count: int) -> bool:
+def _is_par_yield(origin: Origin, par: MarketSource, usual_day_count: int) -> bool:
     """A deposit no longer than a coupon period is a par yield too, if its day count is the same."""
     source = origin.source
     if source.quotes == "deposit":

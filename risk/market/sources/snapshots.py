@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from risk.market.settings import Source
+from risk.market.settings import MarketSource
 from risk.market.sources.days import EVENING
 from risk.problems import InputError, Problem
 from risk.tables import ReadOptions, Table, read_table
@@ -46,7 +46,7 @@ class StatedDay(NamedTuple):
     may_be_later: bool = False  # than the quotes, as a printing date or an expiry may
 
 
-def date_snapshot(file: SeriesFile, source: Source) -> None:
+def date_snapshot(file: SeriesFile, source: MarketSource) -> None:
     """Give a table without dates the day that its file states, if any. Refuse a snapshot that states two days."""
     table, has_dates = file.table, None not in file.times
     if any(len(one.positions) > 1 for one in file.series) and has_dates:
@@ -90,7 +90,7 @@ def _agreed_days(stated: list[StatedDay], name: str) -> frozenset[np.datetime64]
     return days
 
 
-def _in_path(path: Path, source: Source) -> list[StatedDay]:
+def _in_path(path: Path, source: MarketSource) -> list[StatedDay]:
     """The date in the file's name, or else in its folders'. A dated folder may hold the files of many days."""
     folders = path.parent.name, *_DATE_AS_FOLDERS.findall(path.as_posix()), path.parent.parent.name
     for where, text in (("name", path.name), *(("folder", folder) for folder in folders)):
@@ -99,7 +99,7 @@ def _in_path(path: Path, source: Source) -> list[StatedDay]:
     return []
 
 
-def _in_contents(table: Table, source: Source) -> Iterator[StatedDay]:
+def _in_contents(table: Table, source: MarketSource) -> Iterator[StatedDay]:
     if _DATE.search(table.sheet):
         yield StatedDay(f"sheet or inner file {table.sheet!r}", _days_in(table.sheet, source))
     for where, rows in (("title", table.above()), ("footnote", table.below())):
@@ -109,7 +109,7 @@ def _in_contents(table: Table, source: Source) -> Iterator[StatedDay]:
                 yield StatedDay(where, _readings(date[0], source.date_order), may_be_later)
 
 
-def _in_cells(file: SeriesFile, source: Source, stated: list[StatedDay]) -> Iterator[StatedDay]:
+def _in_cells(file: SeriesFile, source: MarketSource, stated: list[StatedDay]) -> Iterator[StatedDay]:
     """The latest date in the cells, as written and as a trading day. A closed centre's quote may be older."""
     dated = {column: times[~np.isnat(times)].max() for column, times in file.times.items() if not np.isnat(times).all()}
     if not dated or not stated:
@@ -126,7 +126,7 @@ def _in_cells(file: SeriesFile, source: Source, stated: list[StatedDay]) -> Iter
     yield StatedDay(f"column {column}", frozenset(days))
 
 
-def _days_in(text: str, source: Source) -> frozenset[np.datetime64]:
+def _days_in(text: str, source: MarketSource) -> frozenset[np.datetime64]:
     return frozenset(day for date in _DATE.finditer(text) for day in _readings(date[0], source.date_order))
 
 

@@ -13,7 +13,7 @@ from risk.products import has_trait
 from risk.products.expiry import SETTLING
 from risk.products.statuses import KNOCKED
 from risk.validation.models import (
-    WATCHES_A_YEAR,
+    MONITORING_DATES_A_YEAR,
     has_live_barrier,
     shifted_barriers,
     under_local_vol,
@@ -99,7 +99,9 @@ def _day_off(word: str, days: int) -> list[InputCause]:
 def _watching(watched: str) -> list[InputCause]:
     words = f"barrier monitored {watched} (discrete), not continuously"
     applies = _all(has_live_barrier, _is("monitoring", "continuous"))
-    shifted = _input(f"shifted_{watched}", words, "watch", applies, edits=(partial(shifted_barriers, watched=watched),))
+    shifted = _input(
+        f"shifted_{watched}", words, "watch", applies, edits=(partial(shifted_barriers, frequency=watched),)
+    )
     return [
         shifted,
         _input(
@@ -113,7 +115,7 @@ def _watching(watched: str) -> list[InputCause]:
     ]
 
 
-_PAIR, _DISCRETE = _is("is_pair", True), _all(has_live_barrier, _is("monitoring", *WATCHES_A_YEAR))
+_PAIR, _DISCRETE = _is("is_pair", True), _all(has_live_barrier, _is("monitoring", *MONITORING_DATES_A_YEAR))
 _SMILE_BARRIER = _all(has_live_barrier, _is("has_smile", True))
 
 INPUTS = [
@@ -181,7 +183,7 @@ INPUTS = [
         "discrete barrier approximated by a shifted continuous one",
         "watch",
         _DISCRETE,
-        edits=(partial(shifted_barriers, watched="daily"),),
+        edits=(partial(shifted_barriers, frequency="daily"),),
     ),
     _input(
         "flat_term_structure",
