@@ -154,10 +154,10 @@ class Conventions:
         if not self.is_pair(underlying):
             return SmileConvention(0.0, premium_adjusted=False, delta_neutral_atm=False, market_strangle=False)
         base, quote, turned = underlying[:3], underlying[3:], self._pair(inverted(underlying))
-        other_way = turned.model_dump(exclude_unset=True)
+        other_way = turned.model_dump(exclude_defaults=True)
         if turned.premium_adjusted is not None:  # the premium is paid in the same currency
             other_way["premium_adjusted"] = not turned.premium_adjusted
-        given = self.settings.pairs.get(underlying) or PairSettings(**other_way)
+        given = PairSettings(**other_way | self._pair(underlying).model_dump(exclude_defaults=True))
         in_spot_delta = given.delta == "spot" if given.delta else {base, quote} <= DEVELOPED
         adjusted = premium_rank(base) <= premium_rank(quote)
         return SmileConvention(

@@ -1,5 +1,7 @@
 import pytest
 
+from risk.market.conventions import Conventions
+from risk.market.settings import MarketSettings
 from risk.market.surfaces import smile_table
 from tests.support.small import FLAT, history_of
 
@@ -34,3 +36,9 @@ def test_the_smile_gives_back_vols_quoted_by_delta(given):
 def test_vols_by_delta_that_cannot_be_read_are_explained(levels, message):
     (problem,) = history_of(FLAT | levels).quotes.problems
     assert message in problem.message
+
+
+def test_a_pairs_settings_count_when_it_is_also_listed_the_other_way_up():
+    pairs = {"USDJPY": {"point": 0.01}, "JPYUSD": {"strangle": "smile", "atm": "forward"}}
+    how = Conventions(MarketSettings(pairs=pairs)).smile("USDJPY")
+    assert not how.market_strangle and not how.delta_neutral_atm
