@@ -7,6 +7,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -163,8 +164,6 @@ def _parcels(tasks: list[Task]) -> Iterator[list[Task]]:
 
 
 def _outcomes(client: Any, future: Any) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:

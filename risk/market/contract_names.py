@@ -3,7 +3,7 @@
 import re
 from unicodedata import normalize
 
-from risk.market.contracts import FRONT, MONTH_CODES, SPOT, contract_month
+from risk.market.contracts import FRONT, MONTH_CODES, SPOT, contract_month, year_ending_in
 from risk.market.kinds import CONTRACT, Kind
 from risk.market.layout import Layout
 
@@ -45,8 +45,7 @@ def commodity_and_contract(underlying: str, contract: str, layout: Layout) -> tu
 def _month_and_symbol(text: str, layout: Layout) -> tuple[str, str]:
     """As `contract_month`. A year of one digit after a symbol, as in CLZ5, is the first such from last year on."""
     if short := re.fullmatch(rf"([A-Z]{{2,4}} ?[{MONTH_CODES}])(\d)", text.strip().upper()):
-        last_year = int(str(layout.as_of)[:4]) - 1
-        text = f"{short[1]}{last_year + (int(short[2]) - last_year) % 10}"
+        text = f"{short[1]}{year_ending_in(short[2], int(str(layout.as_of)[:4]))}"
         if not contract_month(text)[1]:  # a month's name, such as JAN5, could as well be a day
             return short[0], ""
     return contract_month(text)

@@ -26,3 +26,8 @@ def contract_month(text: str) -> tuple[str, str]:
     if coded and not re.fullmatch(r"M\d\d", text):
         return f"20{coded[3]}-{MONTH_CODES.index(coded[2]) + 1:02}", coded[1]
     return text, ""
+
+
+def year_ending_in(digit: str, this_year: int) -> int:
+    """The year that the last digit of CLZ5 stands for: from last year to eight years ahead."""
+    return this_year - 1 + (int(digit) - this_year + 1) % 10

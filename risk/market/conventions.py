@@ -133,6 +133,11 @@ class Conventions:
     def _pair(self, pair: str) -> PairSettings:
         return self.settings.pairs.get(pair, PairSettings())
 
+    def change_pair(self, pair: str, **changes: object) -> None:
+        """Set a convention that the market's own quotes decide."""
+        pairs = self.settings.pairs | {pair: self._pair(pair).model_copy(update=changes)}
+        self.settings = self.settings.model_copy(update={"pairs": pairs})
+
     def spot_lag(self, pair: str) -> int:
         for given in (self._pair(pair).spot_lag, self._pair(inverted(pair)).spot_lag):
             if given is not None:

@@ -2,13 +2,13 @@
 
 import csv
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import QuantLib as ql
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from risk.market.conventions import US_EXCHANGES, Conventions
 from risk.market.factors import Tenor
@@ -201,12 +201,13 @@ class Calendars:
         return listed | {month: np.datetime64(day) for month, day in terms.option_expiries.items()}
 
 
+def _business_days_before(exchange: np.busdaycalendar, anchor: Days, count: ArrayLike) -> Days:
+    return np.busday_offset(anchor, np.negative(count), "backward", busdaycal=exchange)
+
+
 def _option_expiries(rule: str, months: Days, futures_end: Days, exchange: np.busdaycalendar) -> Days:
     """Monthly options' last trading days, by the same contract specifications as their futures'."""
-
-    def before(anchor: Days, business_days: Any) -> Days:
-        return np.busday_offset(anchor, -business_days, "backward", busdaycal=exchange)
-
+    before = partial(_business_days_before, exchange)
     if rule == "gold":  # never on a Friday or on the eve of a holiday
         day = before(as_days(months) - 1, 3)
         return before(day, (~np.is_busday(day + 1, busdaycal=exchange)).astype(int))
@@ -219,10 +220,7 @@ def _option_expiries(rule: str, months: Days, futures_end: Days, exchange: np.bu
 
 def _last_trading_days(rule: str, months: Days, exchange: np.busdaycalendar) -> Days:
     """Futures' last trading days, by the contract specifications of NYMEX, COMEX and ICE Futures Europe."""
-
-    def before(anchor: Days, business_days: Any) -> Days:
-        return np.busday_offset(anchor, -business_days, "backward", busdaycal=exchange)
-
+    before = partial(_business_days_before, exchange)
     first = as_days(months)
     if rule == "brent":
         second_month_before = as_days(months - 1) - 1

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from risk.market.factors import RiskFactor, factor, inverted
+from risk.market.factors import RiskFactor, factor
 from risk.market.kinds import DELTA_VOLS
-from risk.market.settings import PairSettings
 
 if TYPE_CHECKING:
     from risk.market.quotes import Quotes
@@ -37,15 +36,15 @@ def spreads(quotes: "Quotes", columns: Mapping[str, pd.Series]) -> Iterator[Spre
         call, put, atm = names = [f"{pillar}.{delta}C", f"{pillar}.{delta}P", pillar.atm_vol]
         at_fault = call if call in columns else put
         if lacking := [name for name in names if name not in columns]:
-            quotes.problems.append(quotes.problem(at_fault, f"{at_fault} needs {' and '.join(lacking)}; add it"))
+            quotes.refuse(at_fault, f"{at_fault} needs {' and '.join(lacking)}; add it")
             continue
         for name in (call, put):
             for day in columns[name].index[columns[name] <= 0][-1:]:
                 remedy = "give the option's own vol, not its spread to ATM"
-                quotes.problems.append(quotes.problem(name, f"{name} is not positive on {day:%Y-%m-%d}; {remedy}", day))
+                quotes.refuse(name, f"{name} is not positive on {day:%Y-%m-%d}; {remedy}", day)
         reversal, butterfly = columns[call] - columns[put], (columns[call] + columns[put]) / 2 - columns[atm]
         if butterfly.isna().all():
-            quotes.problems.append(quotes.problem(call, f"no day has all of {', '.join(names)}; check their dates"))
+            quotes.refuse(call, f"no day has all of {', '.join(names)}; check their dates")
             continue
         # Rounded, so that quotes that move together leave a spread that stands exactly still.
         yield Spread(pillar._replace(quote=f"RR{delta}"), reversal.dropna().round(14), call)
@@ -61,8 +60,5 @@ def _use_smile_strangles(quotes: "Quotes", subject: str, columns: Mapping[str, p
             f"{name} is read as a market strangle, but {subject} also has call and put vols by delta. Quote all its "
             f"tenors one way; or, if that is a smile strangle, set `pairs: {{{subject}: {{strangle: smile}}}}`"
         )
-        quotes.problems.append(quotes.problem(name, message))
-    pairs = conventions.settings.pairs
-    key = inverted(subject) if subject not in pairs and inverted(subject) in pairs else subject
-    changed = pairs.get(key, PairSettings()).model_copy(update={"strangle": "smile"})
-    conventions.settings = conventions.settings.model_copy(update={"pairs": {**pairs, key: changed}})
+        quotes.refuse(name, message)
+    conventions.change_pair(subject, strangle="smile")

@@ -20,8 +20,7 @@ from risk.market.dates import DAYS_A_YEAR
 from risk.market.layout import Curve, Layout, Surface
 from risk.market.market import spot_weights, todays_rate_weights
 from risk.market.slice_weights import SliceWeights, arranged
-from risk.market.state import SMILE_ROWS
-from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, VARIANCE
+from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, SMILE_TERMS, VARIANCE
 
 Entries = Iterator[tuple[int, Any, Any, Any]]  # quantity, slices, state rows, weights
 MOST_KEPT = 200  # matrices along paths, which every block of scenarios asks for again
@@ -184,7 +183,7 @@ class Wiring:
                 yield from self._accrual(CARRY, where, curve, spot_years, -sign)
         if self.surface and self.vols:
             for _, _, rows, sizes in self._accrual(VARIANCE, where, self.vols, years, 1.0):
-                for power in range(1 + SMILE_ROWS if self.surface.wings else 1):
+                for power in range(1 + SMILE_TERMS if self.surface.wings else 1):
                     yield VARIANCE + power, where, rows + power, self.flip**power * sizes
 
     def _accrual(self, quantity: int, where: Indices, curve: Curve, years: Array, sign: float) -> Entries:
@@ -228,18 +227,18 @@ class MarketGrid(Grid):
             state_rows=layout.state.rows,
         )
 
-    def _by_subject(self, slices: Indices) -> Iterator[tuple[Wiring, Indices]]:
+    def by_subject(self, slices: Indices) -> Iterator[tuple[Wiring, Indices]]:
         subjects = self.subject[slices]
         for number in np.flatnonzero(np.bincount(subjects)).tolist():
             yield self.wirings[number], np.flatnonzero(subjects == number)
 
     def entries(self, slices: Indices, years: Array, forward_years: Array, discount_years: Array) -> Entries:
-        for wiring, where in self._by_subject(slices):
+        for wiring, where in self.by_subject(slices):
             yield from wiring.entries(where, years[where], forward_years[where], discount_years[where])
 
     def factors(self, slices: Indices) -> list[str]:
         names: set[str] = set()
-        for wiring, where in self._by_subject(slices):
+        for wiring, where in self.by_subject(slices):
             names.update(wiring.factors(self.years[slices[where]].max(), self.delivery_years[slices[where]].max()))
         return sorted(names, key=self.layout.position.__getitem__)
 

@@ -171,14 +171,8 @@ class History:
                 return pd.Series(self._given.spot(underlying), self.quotes.table.index, name=underlying).dropna()
         except Missing as cause:
             raise InputError(str(cause)) from None
-        name = next(
-            (
-                name
-                for name in (Kind.COMMODITY.factor(underlying), Kind.COMMODITY.factor(underlying, "M1"))
-                if name in self._given.quoted
-            ),
-            None,
-        )
+        spot_and_front = Kind.COMMODITY.factor(underlying), Kind.COMMODITY.factor(underlying, "M1")
+        name = next((name for name in spot_and_front if name in self._given.quoted), None)
         if name is None:
             raise InputError(f"the market has no prices of {underlying}; add them, or check the name")
         closes = self.quotes.table[name].dropna().rename(underlying)

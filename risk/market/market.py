@@ -17,14 +17,13 @@ from risk.market.conventions import DEVELOPED, METALS, premium_rank
 from risk.market.curves import accrual_weights
 from risk.market.factors import factor
 from risk.market.kinds import Kind, ShockKind
-from risk.market.layout import Layout, Missing, Surface
+from risk.market.layout import Curve, Layout, Missing, Surface
 from risk.market.pillars import Pillars
 from risk.market.scenario_set import ScenarioSet
 from risk.market.shocking import Shocking, are_finite, write_shocked
 from risk.market.smile import Smile
-from risk.market.state import SMILE_ROWS
 from risk.market.surface_fit import fit_surface, write_smiles
-from risk.pricing.slices import vol_step_share
+from risk.pricing.slices import SMILE_TERMS, vol_step_share
 from risk.problems import InputError
 
 FITS_A_TASK = 8192
@@ -62,14 +61,11 @@ class Market:
 
     def at_levels(self, names: Sequence[str], levels: Array) -> "Market":
         changed = self.numbers.copy()
-        changed[self._positions(names)] = levels
+        changed[_positions(self.layout, names)] = levels
         return replace(self, numbers=changed)
 
     def levels_of(self, names: Sequence[str]) -> Array:
-        return self.numbers[self._positions(names)]
-
-    def _positions(self, names: Sequence[str]) -> NDArray[np.intp]:
-        return _positions(self.layout, names)
+        return self.numbers[_positions(self.layout, names)]
 
     def shocked(self, scenarios: ScenarioSet, names: Sequence[str]) -> Array:
         """These factors' levels (rows) in each scenario."""
@@ -81,7 +77,7 @@ class Market:
 
     def _shocks(self, scenarios: ScenarioSet, names: Sequence[str]) -> tuple[Array, Array, NDArray[np.intp]]:
         """These factors' levels today, whether their shocks are logs, and their rows of the shocks or else -1."""
-        positions = self._positions(names)
+        positions = _positions(self.layout, names)
         row_of, is_log = _shocked_factors(self.layout, tuple(scenarios.factors), tuple(scenarios.kinds))
         return self.numbers[positions], is_log[positions], row_of[positions]
 
@@ -102,7 +98,7 @@ class Market:
         surfaces, is_unused = [], np.ones(len(state), bool)
         for pillars in starmap(self._pillars, places.smiling.items()):
             surfaces.append(pillars._replace(quote_rows=places.kept.searchsorted(pillars.quote_rows)))
-            is_unused[surfaces[-1].state_rows[:, None] + np.arange(1 + SMILE_ROWS)] = False
+            is_unused[surfaces[-1].state_rows[:, None] + np.arange(1 + SMILE_TERMS)] = False
         is_unused[places.rows] = False
         state[is_unused] = 0.0
         how = Shocking(today, is_log, places.is_squared, places.floor)
@@ -166,7 +162,7 @@ class Market:
     def smile(self, atm: str) -> Smile:
         """Today's smile at the pillar of this ATM factor; NaN if a quote that it needs is missing."""
         smiles = self._todays_smiles(self.layout.surface(factor(atm).subject))
-        found = smiles.get(atm, np.full(1 + SMILE_ROWS, np.nan))
+        found = smiles.get(atm, np.full(1 + SMILE_TERMS, np.nan))
         return Smile(found[0], found[1:])
 
     def vol_step_share(self, subject: str) -> float:
@@ -189,7 +185,9 @@ class Market:
 
     def accrued(self, currency: str, years: Array) -> Array:
         """Today's zero rate x time."""
-        curve = self.layout.curve(currency)
+        return self.accrued_on(self.layout.curve(currency), years)
+
+    def accrued_on(self, curve: Curve, years: Array) -> Array:
         lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
         rates = self.levels_of(curve.names)
         return on_lower * rates[lower] + on_upper * rates[upper]

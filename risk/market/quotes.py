@@ -68,6 +68,9 @@ class Quotes:
                     return Problem(message, series.name, int(row), column)
         return Problem(message, origins[0].series.name, column=origins[0].column) if origins else Problem(message)
 
+    def refuse(self, name: str, message: str, day: np.datetime64 | None = None) -> None:
+        self.problems.append(self.problem(name, message, day))
+
     def is_accepted(self, name: str, day: np.datetime64 | None = None) -> bool:
         accepted = (one for one in self.conventions.settings.accept if one.factor and matches(name, one.factor))
         return any(one.date is None or np.datetime64(one.date) == day for one in accepted)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
 from risk.market.factors import Tenor
-from risk.market.kinds import ShockKind
+from risk.market.kinds import MONTH, ShockKind
 from risk.market.units import UNITS, unit_named
 from risk.settings import Settings
 from risk.tables import ReadOptions
@@ -30,7 +30,7 @@ def _known_unit(text: str) -> str:
 Name = Annotated[str, BeforeValidator(_upper)]
 CurrencyCode = Annotated[str, StringConstraints(pattern=r"^[A-Z]{3}$"), BeforeValidator(_upper)]
 PairCode = Annotated[str, StringConstraints(pattern=r"^[A-Z]{6}$"), BeforeValidator(_upper)]
-Month = Annotated[str, StringConstraints(pattern=r"^\d{4}-(0[1-9]|1[0-2])$")]
+Month = Annotated[str, StringConstraints(pattern=f"^{MONTH}$")]
 
 
 class MarketSource(ReadOptions):

@@ -17,8 +17,6 @@ from risk.kernel.arrays import Array
 from risk.market.factors import RiskFactor, factor
 from risk.pricing.slices import SMILE_TERMS
 
-SMILE_ROWS = SMILE_TERMS
-
 
 class Places(NamedTuple):
     """Where some factors stand in a compact state, which has only their rows."""
@@ -41,7 +39,7 @@ class StateRows:
 
     def _count(self, quoted: RiskFactor) -> int:
         if quoted.is_vol:
-            return 1 if not quoted.is_atm_vol else 1 + SMILE_ROWS * (quoted.subject in self._smiling)
+            return 1 if not quoted.is_atm_vol else 1 + SMILE_TERMS * (quoted.subject in self._smiling)
         return 2 if quoted.is_commodity else 1
 
     def places(self, names: tuple[str, ...]) -> Places:

@@ -19,10 +19,17 @@ from risk.validation.redemptions import BOTH_METHODS, redemption_opinions
 from risk.validation.reference import MEASURES, QUADRATURE, QUANTLIB, on_flat_market, reference_figures
 from risk.validation.repricing import Changes, Repricer, set_cells
 from risk.validation.smiles import smile_checks
-from risk.validation.tickets import verdicts_by_ticket
+from risk.validation.tickets import (
+    BY_ANOTHER,
+    BY_QUANTLIB,
+    FAILED,
+    NOT_CHECKED,
+    NOT_PRICED,
+    VERDICTS,
+    verdicts_by_ticket,
+)
 
 MONTE_CARLO, PARITY = "Monte Carlo", "in + out parity"
-VERDICTS = ("passed by QuantLib", "passed by another check", "failed", "not checked", "not priced")
 FLAT = Changes(smile=False, flat_paths=True)
 PATHS = (2**13, 2**17)  # a closed form that seems to fail is simulated again, with other draws
 SEEDS = range(101, 109)
@@ -108,13 +115,8 @@ class _Checker:
         rows = np.union1d(checked, np.flatnonzero(can & unchecked))
         for seed, paths in enumerate(PATHS):
             if len(rows):
-                simulated = self.figures(
-                    replace(
-                        FLAT,
-                        edits=(partial(set_cells, model="monte_carlo", paths=paths, seed=seed, target_error=np.nan),),
-                    ),
-                    rows,
-                )
+                edit = partial(set_cells, model="monte_carlo", paths=paths, seed=seed, target_error=np.nan)
+                simulated = self.figures(replace(FLAT, edits=(edit,)), rows)
                 value, ours = simulated["pv"], self.ours[0, rows]
                 tolerance = STANDARD_ERRORS * simulated.error("pv") + self._size(rows, simulated) * 1e-6
                 is_enough = ~unchecked[rows] | (unchecked.sum() > MOST_SIMULATED_LONG)
@@ -142,6 +144,7 @@ class _Checker:
             self.checked_value[rows] = ours
 
     def by_both_methods(self) -> None:
+        """Check TARFs and accumulators by the method that does not price them."""
         for rows, engine, ours, reference, tolerance in redemption_opinions(self.repricer.book, self.history.today):
             self.note(rows, "pv", BOTH_METHODS, engine, ours, reference, tolerance)
 
@@ -178,7 +181,7 @@ def validate_book(repricer: Repricer) -> dict[str, pd.DataFrame]:
     trades = book.trades[["trade_id", "book", "product", "underlying", "status", "model"]]
     trades = trades.assign(
         kind=trades["product"].astype("str"),
-        verdict=VERDICTS[4],
+        verdict=NOT_PRICED,
         engine="",
         other_checks="",
         why_not_quantlib="",
@@ -220,7 +223,7 @@ def validate_book(repricer: Repricer) -> dict[str, pd.DataFrame]:
         by[QUANTLIB],
         np.any([by[check] for check in others[:-1]], axis=0),
     ]
-    trades["verdict"] = np.select(cases, [VERDICTS[n] for n in (4, 2, 0, 1)], VERDICTS[3])
+    trades["verdict"] = np.select(cases, [NOT_PRICED, FAILED, BY_QUANTLIB, BY_ANOTHER], NOT_CHECKED)
     for check in others:
         trades["other_checks"] += np.where(by[check], np.where(trades["other_checks"] == "", check, f", {check}"), "")
     named = book.trades.filter(["trade_id", "leg", "book", "product", "underlying"])

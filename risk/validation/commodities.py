@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import QuantLib as ql
 
-from risk.validation.engines import A_YEAR, TODAY, Engine, Unfit
+from risk.validation.engines import A_YEAR, CURVES, TODAY, Engine, Unfit
 from risk.validation.markets import Bumped, Inputs
 
 MOST_FIXINGS = 130
@@ -16,7 +16,7 @@ CHOI_PRECISION = 5e-4  # of the total vol: with so few points it lies up to 3e-4
 
 def swap(trade: Any, *_: Any) -> Engine:
     fixed = trade.fixed_share * trade.average_so_far if trade.fixed_share else 0.0
-    return Engine("DiscountCurve", lambda i: i.discount * ((1 - trade.fixed_share) * i.forward + fixed - trade.strike))
+    return Engine(CURVES, lambda i: i.discount * ((1 - trade.fixed_share) * i.forward + fixed - trade.strike))
 
 
 def spread(trade: Any, today: Inputs, bumped: Bumped, *_: Any) -> Engine:
@@ -29,9 +29,9 @@ def average_price_option(trade: Any, today: Inputs, bumped: Bumped, *_: Any) -> 
     """Each fixing is one asset of a basket, with its contract's vol up to its own day."""
     if trade.status == "fixed":
         payout = max(trade.sign * (trade.average_so_far - trade.strike), 0.0)
-        return Engine("DiscountCurve", lambda i: i.discount * payout)
+        return Engine(CURVES, lambda i: i.discount * payout)
     if bumped.days[trade.Index] == 0:  # this contract's last fixing is today's
-        return Engine("DiscountCurve", lambda _: 0.0)
+        return Engine(CURVES, lambda _: 0.0)
     terms, legs = _basket(trade, bumped)
     if bumped.book.grid.has_smile[terms["reads"]].any():
         raise Unfit("QuantLib's basket engines take no smile")

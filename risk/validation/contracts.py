@@ -15,10 +15,9 @@ from risk.products.statuses import KNOCKED
 from risk.tables import Table
 from risk.tickets import is_fixing_leg
 from risk.validation import commodities, engines
-from risk.validation.engines import Engine, Unfit
+from risk.validation.engines import CURVES, Engine, Unfit
 from risk.validation.markets import Bumped, Inputs
 
-CURVES = "DiscountCurve"
 RESOLVED = (
     *("product", "underlying", "status", "model", "strike", "call_put", "expiry", "barrier_type", "barrier"),
     *("barrier_low", "barrier_high", "rebate", "window_start", "window_end", "monitoring", "touch_date", "payout"),

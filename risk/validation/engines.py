@@ -23,6 +23,8 @@ AVERAGE_PRECISION = 2e-4  # of the total vol
 MOST_CHOI_FIXINGS = 6  # with more, its quadrature must be cut short, and it is up to 8e-4 of the total vol too low
 NARROWEST_CORRIDOR = 0.8  # deviations: its series is cut short under about 0.4
 
+CURVES = "DiscountCurve"  # the engine of a payoff that needs no vol
+
 Price = Callable[[Inputs], float]
 
 

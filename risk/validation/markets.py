@@ -105,8 +105,9 @@ class Bumped:
         ticks_a_day = np.minimum(2 ** np.floor(np.log2(MOST_TICKS / np.maximum(days, 1))), MOST_TICKS_A_DAY * fineness)
         table, fx, vol_step = np.zeros((4, len(grid), len(TICKS))), np.ones(len(grid)), np.zeros(len(grid))
         spot = np.zeros(len(grid))
-        for number, slices in _by_subject(grid, np.unique(book.slice_of)):
-            wiring = grid.wirings[number]
+        used = np.unique(book.slice_of)
+        for wiring, where in grid.by_subject(used):
+            slices = used[where]
             spot[slices], fx[slices] = theirs.spot(wiring), theirs.todays_rate(wiring.quote, market.layout.currency)
             if wiring.surface:
                 vol_step[slices] = VOL_STEP * market.levels[wiring.surface.atm.names].min()
@@ -162,7 +163,3 @@ class Bumped:
             skew[k], total_vol[k] = total_vol[k] * (high - low) / (2 * step), total_vol[k] * middle
         columns = spot, forward, self.discount[rows], total_vol, skew, self.to_spot_date[rows], TICKS
         return np.stack(np.broadcast_arrays(*columns), axis=-1)
-
-
-def _by_subject(grid: MarketGrid, slices: Any) -> Any:
-    return ((number, slices[grid.subject[slices] == number]) for number in np.unique(grid.subject[slices]))

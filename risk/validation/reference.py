@@ -59,12 +59,8 @@ def reference_figures(
             engines = [engine for _, engine, _ in chosen]
             values[:, rows], tolerances[:, rows] = _figures(bumped, rows, terms.iloc[rows], engines, fineness)
             advance()
+    described[np.isnan(values[0]) & (described[:, 0] != "")] = "", "", "QuantLib fails on it"
     frame = pd.DataFrame(described, columns=["check", "engine", "why_not_quantlib"], dtype="str")
-    frame.loc[np.isnan(values[0]) & (frame["check"] != ""), ["check", "engine", "why_not_quantlib"]] = (
-        "",
-        "",
-        "QuantLib fails on it",
-    )
     return Reference(values, tolerances, frame)
 
 

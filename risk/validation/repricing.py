@@ -16,7 +16,6 @@ from risk.book import Book, ModelGroup
 from risk.greeks.units import Marks
 from risk.kernel.arrays import Array, Indices
 from risk.market.conventions import Conventions
-from risk.market.curves import accrual_weights
 from risk.market.dates import DAYS_A_YEAR
 from risk.market.factor_wiring import FactorWiring
 from risk.market.factors import matches
@@ -25,7 +24,6 @@ from risk.market.history import History
 from risk.market.kinds import Kind
 from risk.market.layout import Curve, Layout, Missing
 from risk.market.market import Market, spot_weights
-from risk.market.settings import PairSettings
 from risk.positions.columns import positions_frame, reopen_positions
 from risk.positions.loading import read_book
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, QUANTITIES, VARIANCE
@@ -92,16 +90,14 @@ class Changes:
 class AlteredWiring(Wiring):
     def __init__(self, plain: Wiring, market: Market, changes: Changes) -> None:
         vars(self).update(vars(plain))
-        self.changes, self.levels = changes, market.numbers
+        self.changes, self.market = changes, market
         if changes.swapped_rates and self.foreign:
             self.domestic, self.foreign = self.foreign, self.domestic
         if changes.discount_to == "spot" and self.quote != self.layout.currency:
             self.fx = spot_weights(self.layout, self.quote + self.layout.currency)
 
     def growth(self, curve: Curve, years: Array) -> tuple[Array, Array]:
-        rates = self.levels[[self.layout.position[name] for name in curve.names]]
-        lower, upper, on_lower, on_upper = accrual_weights(curve.years, years)
-        return self.changes.accrual(on_lower * rates[lower] + on_upper * rates[upper], years)
+        return self.changes.accrual(self.market.accrued_on(curve, years), years)
 
     def entries(self, where: Indices, years: Array, forward_years: Array, discount_years: Array) -> Entries:
         to = self.changes.discount_to
@@ -183,9 +179,9 @@ class Repricer:
         """The history with no spot lag: every pair settles on the day of the trade."""
         settings, layout = self.history.settings, self.history.layout
         names = {*self.book.trades["underlying"].unique(), *layout.subjects(Kind.FX_SPOT), *layout.subjects(Kind.VOL)}
-        pairs = {name: settings.pairs.get(name, PairSettings()) for name in filter(layout.conventions.is_pair, names)}
-        pairs = {name: pair.model_copy(update={"spot_lag": 0}) for name, pair in pairs.items()}
-        conventions = Conventions(settings.model_copy(update={"pairs": settings.pairs | pairs}))
+        conventions = Conventions(settings)
+        for pair in filter(conventions.is_pair, names):
+            conventions.change_pair(pair, spot_lag=0)
         return History(replace(self.history.quotes, conventions=conventions))
 
     def _history(self, changes: Changes) -> History:

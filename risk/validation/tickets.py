@@ -4,7 +4,9 @@ import pandas as pd
 
 from risk.book import Book
 
-WORST_LAST = ("not priced", "passed by QuantLib", "passed by another check", "not checked", "failed")
+VERDICTS = ("passed by QuantLib", "passed by another check", "failed", "not checked", "not priced")
+BY_QUANTLIB, BY_ANOTHER, FAILED, NOT_CHECKED, NOT_PRICED = VERDICTS
+WORST_LAST = (NOT_PRICED, BY_QUANTLIB, BY_ANOTHER, NOT_CHECKED, FAILED)
 
 
 def verdicts_by_ticket(legs: pd.DataFrame, book: Book) -> pd.DataFrame:

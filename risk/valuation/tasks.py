@@ -96,11 +96,8 @@ def tasks_of(
             part = model_group.take(slice(first, first + size))
             places, rows = pd.factorize(groups[part.trades])
             own = book.slice_of[part.trades], book.quantity[part.trades], places, rows
-            span = (
-                slice_engine.BLOCK
-                if slice_engine.BLOCK * len(part.trades) <= VALUATIONS_A_TASK
-                else slice_engine.BLOCK // 2
-            )
+            span = slice_engine.BLOCK
+            span = span if span * len(part.trades) <= VALUATIONS_A_TASK else span // 2
             span = scenarios if whole and scenarios * len(part.trades) <= 2 * VALUATIONS_A_TASK else span
             span = span if _formula(model) else FEWEST_SCENARIOS_A_TASK
             for start in range(0, scenarios, span):

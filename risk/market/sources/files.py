@@ -119,7 +119,7 @@ def read_files(
             opened.append((number, source, found))
             if "{as_of}" not in str(source.file) and not any(map(_is_undated, found.files)):
                 known["opened", number] = found
-    _date_as_today(market, [(source, file) for _, source, found in opened for file in found.files or ()], as_of)
+    _date_as_today(market, [file for *_, found in opened for file in found.files or ()], as_of)
     for number, source, found in opened:
         read = known.get(("read", number)) or _read(found, source, conventions, unit, is_frame=bool(given))
         if ("opened", number) in known and _read_once.get() is not None:
@@ -183,13 +183,11 @@ def _open(market: MarketFiles, source: MarketSource, tables: Sequence[tuple[str,
             market.refuse(error)
 
 
-def _date_as_today(
-    market: MarketFiles, files: list[tuple[MarketSource, SeriesFile]], as_of: datetime.date | None
-) -> None:
-    undated = [file for _, file in files if _is_undated(file)]
+def _date_as_today(market: MarketFiles, files: list[SeriesFile], as_of: datetime.date | None) -> None:
+    undated = [file for file in files if _is_undated(file)]
     if not undated:
         return
-    days = as_days(np.concatenate([times for _, file in files for times in file.times.values()]))
+    days = as_days(np.concatenate([times for file in files for times in file.times.values()]))
     last = max(days[np.is_busday(days)], default=None)
     for file in undated:
         if (as_of is None and last is None) or (as_of and last is not None and last > np.datetime64(as_of)):

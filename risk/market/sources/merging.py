@@ -13,7 +13,7 @@ from risk.market.conventions import Conventions
 from risk.market.dates import Days, as_days
 from risk.market.factors import RiskFactor, Tenor, factor, inverted
 from risk.market.kinds import Kind
-from risk.market.settings import MarketSource, PairSettings
+from risk.market.settings import MarketSource
 from risk.market.sources.files import Origin
 from risk.problems import Problem
 
@@ -81,7 +81,7 @@ class Merged:
             f"{name} on {day} is {own[slots[at[-1]]]:.8g} here but {levels[at[-1]]:.8g} in {origin.series.name} "
             f"({origin.column}); they differ on {len(at):,} days. {remedy}"
         )
-        self.quotes.problems.append(self.quotes.problem(name, message, day))
+        self.quotes.refuse(name, message, day)
 
     def _point(self, quoted: RiskFactor) -> float:
         return self.quotes.conventions.point(quoted.subject) or 1.0  # if it is not known, the points are refused
@@ -110,11 +110,10 @@ def settle_point_sizes(conventions: Conventions, origins: Sequence[Origin]) -> N
         if origin.quoted.is_forward_points and conventions.point(origin.quoted.subject) is None:
             by_pair.setdefault(origin.quoted.subject, []).append(origin)
     for pair, own in by_pair.items():
-        pairs, sizes = conventions.settings.pairs, {one.ticker.point for one in own if not one.ticker.is_outright}
+        sizes = {one.ticker.point for one in own if not one.ticker.is_outright}
         size = sizes.pop() if len(sizes) == 1 else None if sizes else own[0].ticker.point or OUTRIGHT_POINT
-        if size and (pair in pairs or inverted(pair) not in pairs):
-            changed = pairs.get(pair, PairSettings()).model_copy(update={"point": size})
-            conventions.settings = conventions.settings.model_copy(update={"pairs": {**pairs, pair: changed}})
+        if size:
+            conventions.change_pair(pair, point=size)
 
 
 def settle_curves(quotes: "Quotes", names: Sequence[str]) -> None:
@@ -127,9 +126,7 @@ def settle_curves(quotes: "Quotes", names: Sequence[str]) -> None:
         own, currency = quotes.origins[name], factor(name).subject
         if currency not in par:
             if len({one.source.quotes for one in own}) > 1:
-                quotes.problems.append(
-                    quotes.problem(name, f"{name} is given as both zero and deposit rates; keep one")
-                )
+                quotes.refuse(name, f"{name} is given as both zero and deposit rates; keep one")
             continue
         for one in own:
             if not _is_par_yield(one, par[currency], quotes.conventions.currencies[currency].day_count):

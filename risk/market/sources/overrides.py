@@ -56,13 +56,8 @@ def apply_overrides(
             if not is_drop:
                 added.append(_replacement(row, like, day))
             value = DROP if is_drop else values[position]
-            name = (
-                names[position]
-                if "*" in names[position]
-                else str(like.quoted)
-                if like.ticker == Ticker()
-                else like.column
-            )
+            name = str(like.quoted) if like.ticker == Ticker() else like.column
+            name = names[position] if "*" in names[position] else name
             records.append(
                 {
                     "factor": name,

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from risk.market.contracts import MONTH_CODES, contract_month
+from risk.market.contracts import MONTH_CODES, contract_month, year_ending_in
 from risk.market.conventions import CURRENCIES, Conventions
 from risk.market.kinds import ATM, Kind
 
@@ -78,8 +78,8 @@ def read_ticker(text: str, conventions: Conventions) -> Ticker | None:
 
 
 def with_year(name: str, last_year: int) -> str:
-    """CMD.WTI.2025-12 for CMD.WTI.???5-12: such a year is from the one before its last quote to eight after."""
-    return re.sub(r"\?\?\?(\d)", lambda digit: str(last_year - 1 + (int(digit[1]) - last_year + 1) % 10), name)
+    """CMD.WTI.2025-12 for CMD.WTI.???5-12, given the year of the column's last quote."""
+    return re.sub(r"\?\?\?(\d)", lambda digit: str(year_ending_in(digit[1], last_year)), name)
 
 
 def _bloomberg_fx(code: str, conventions: Conventions) -> Ticker | None:
