@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from risk import spill
 from risk.book import Book
@@ -23,6 +23,9 @@ from risk.kernel.arrays import Array, Indices
 from risk.market.scenario_set import Scenarios
 from risk.problems import InputError, Problem
 from risk.valuation.tasks import MarketLike, Round, Rounds, Task
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 FEWEST_SCENARIOS = 100  # with fewer, as for Greeks, sending the trades costs more than valuing them
 COST_A_PARCEL = 60_000_000  # valuations: about a fifth of a second, against milliseconds of scheduling
@@ -81,7 +84,7 @@ def fingerprint() -> str:
 
 def run(book: Book, market: MarketLike, rounds: Rounds, local: bool) -> Iterator[tuple[Indices, Array]]:
     """Each task's outcome, in order. The scheduler keeps every input, so it can redo what a lost worker held."""
-    client, waiting = _client.get(), deque[Any]()
+    client, waiting = _client.get(), deque["Future"]()
     ahead = 3 * _await_workers(client)
     grid = replace(book.grid)  # without its matrices, which are cheaper to build again than to send
     for scenarios, tasks in rounds:
@@ -99,7 +102,7 @@ def in_order(work: Callable[[Any], Outcome], tasks: Iterable[Any]) -> Iterator[O
 
     Only a few tasks are taken ahead, so that outcomes do not pile up.
     """
-    client, waiting = _client.get(), deque[Any]()
+    client, waiting = _client.get(), deque["Future"]()
     ahead, shared = 4 * _await_workers(client), _Opaque(blob := spill.dumps(work))
     if len(blob) > MOST_BYTES_REPEATED:  # otherwise it goes with each task, as Dask keeps tasks near their inputs
         shared = client.submit(_Opaque, blob, pure=False)
@@ -163,7 +166,7 @@ def _parcels(tasks: list[Task]) -> Iterator[list[Task]]:
         yield parcel
 
 
-def _outcomes(client: Any, future: Any) -> Any:
+def _outcomes(client: "Client", future: "Future") -> Any:
     from distributed import KilledWorker
 
     try:
@@ -176,7 +179,7 @@ def _outcomes(client: Any, future: Any) -> Any:
         raise InputError(f"the cluster failed in mid-run ({error!r}); check its logs and run again") from None
 
 
-def _await_workers(client: Any) -> int:
+def _await_workers(client: "Client") -> int:
     """The cluster's number of threads, once it has any."""
     deadline = time.monotonic() + WORKER_SECONDS
     while not (count := sum(client.nthreads().values())):
@@ -186,7 +189,7 @@ def _await_workers(client: Any) -> int:
     return count
 
 
-def _check_versions(client: Any) -> None:
+def _check_versions(client: "Client") -> None:
     # The lambda travels by value, so it runs even where mrisk is missing.
     answers = client.run(lambda: __import__("risk.cluster").cluster.fingerprint(), on_error="return")
     for worker, found in answers.items():

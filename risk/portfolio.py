@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from risk.book import TOTAL, Book, BookTree, book_spellings
 from risk.spill import Kept
@@ -73,12 +74,12 @@ class Portfolio:
     def __len__(self) -> int:
         return self.legs
 
-    def map(self, work: Callable[..., Outcome], *columns: Iterable[Any]) -> Iterator[Outcome]:
+    def map(self, work: Callable[..., Outcome], *columns: Iterable[object]) -> Iterator[Outcome]:
         """`work(book, ...)` for each part, with that part's entry in each of `columns`. See `Workspace.map`."""
         tree = self.tree
         return self.space.map(lambda book, *own: work(_in_tree(book, tree), *own), self.books, *columns)
 
-    def sum(self, work: Callable[..., Outcome], *columns: Iterable[Any]) -> Outcome:
+    def sum(self, work: Callable[..., Outcome], *columns: Iterable[object]) -> Outcome:
         return reduce(add, self.map(work, *columns))
 
     def changed(self, change: Callable[[Book], Book]) -> "Portfolio":
@@ -118,7 +119,7 @@ def added_up(
     groups, numbers = table.groupby(list(keys), sort=False, observed=True, dropna=False), table.select_dtypes("number")
     sums = groups[[name for name in numbers if name not in keys]].sum(skipna=False)
 
-    def rank(column: pd.Series) -> Any:
+    def rank(column: pd.Series) -> pd.Series:
         return pd.Series(pd.Index(orders[column.name]).get_indexer(column)) if column.name in orders else column
 
     table = groups.head(1).reset_index(drop=True).assign(**{name: sums[name].to_numpy() for name in sums})
@@ -137,7 +138,7 @@ def stacked(tables: Iterable[pd.DataFrame], by: str | None = None, *, ascending:
     return table if by is None else table.sort_values(by, ascending=ascending, kind="stable", ignore_index=True)
 
 
-def hashes_of(texts: Any) -> np.ndarray:
+def hashes_of(texts: ArrayLike) -> np.ndarray:
     """64 bits for each text, the same in every process."""
     return pd.util.hash_array(np.asarray(texts, object), categorize=False)
 

@@ -8,6 +8,7 @@ import mmap
 import pickle
 import threading
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -76,13 +77,13 @@ class _SharedObjects(threading.local):
     """The objects that many files refer to, by their own file. Each thread of a worker has its own copy."""
 
     def __init__(self) -> None:
-        self.by_file: dict[Path, tuple[Any, ...]] = {}
+        self.by_file: dict[Path, tuple[object, ...]] = {}
 
 
 _shared = _SharedObjects()
 
 
-def share(things: tuple[Any, ...], folder: Path) -> None:
+def share(things: tuple[object, ...], folder: Path) -> None:
     """Write these objects once. Every later pickle only names them, so all that is read back has the same ones."""
     path = keep(things, folder).path
     assert path is not None
@@ -94,7 +95,7 @@ def forget_deleted() -> None:
     _shared.by_file = {path: things for path, things in _shared.by_file.items() if path.exists()}
 
 
-def _shared_thing(path: Path, place: int) -> Any:
+def _shared_thing(path: Path, place: int) -> object:
     if path not in _shared.by_file:
         forget_deleted()
         things = _read(path)
@@ -103,16 +104,16 @@ def _shared_thing(path: Path, place: int) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, buffer_callback: Any) -> None:
+    def __init__(self, file: io.BytesIO, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self.places = {id(one): (path, at) for path, own in _shared.by_file.items() for at, one in enumerate(own)}
 
-    def reducer_override(self, thing: Any) -> Any:
+    def reducer_override(self, thing: object) -> object:
         place = self.places.get(id(thing))
         return (_shared_thing, place) if place else super().reducer_override(thing)
 
 
-def dumps(thing: Any, buffer_callback: Any = None) -> bytes:
+def dumps(thing: object, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None) -> bytes:
     """A pickle, which may hold local functions, and refers to what is shared by its file."""
     file = io.BytesIO()
     _Pickler(file, buffer_callback).dump(thing)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from filelock import FileLock
 
@@ -35,7 +35,7 @@ class Workspace:
         if self.folder is not None:
             spill.share((history, history.layout), self.folder)
 
-    def map(self, work: Callable[..., Outcome], *columns: Iterable[Any]) -> Iterator[Outcome]:
+    def map(self, work: Callable[..., Outcome], *columns: Iterable[object]) -> Iterator[Outcome]:
         """Like the built-in `map`, but an argument that is `Kept` arrives as the object itself.
 
         `work` may run on another machine, and twice if a worker dies. So it must change nothing that it is given.
@@ -50,7 +50,7 @@ class Workspace:
         return next(self.map(lambda _: work(), [None]))
 
 
-def _call(work: Callable[..., Outcome], arguments: tuple[Any, ...]) -> Outcome:
+def _call(work: Callable[..., Outcome], arguments: tuple[object, ...]) -> Outcome:
     return work(*(one.get() if isinstance(one, Kept) else one for one in arguments))
 
 

@@ -9,12 +9,12 @@ on the positions nor on the length of any window.
 
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from risk.kernel import threads
-from risk.kernel.arrays import Array, Indices
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.bad_ticks import is_jump
 from risk.market.dates import Days
 from risk.market.factors import factor
@@ -34,14 +34,14 @@ class Holes(NamedTuple):
     before: Indices
     after: Indices
 
-    def take(self, which: Any) -> "Holes":
+    def take(self, which: Mask) -> "Holes":
         return Holes(*(part[which] for part in self))
 
 
 class Bridge:
     """`table` is `given` (factors x `days`), with short holes filled as `fill` is asked for them."""
 
-    def __init__(self, layout: Layout, given: Array, days: Days, scenario_days: Days, is_log: Any) -> None:
+    def __init__(self, layout: Layout, given: Array, days: Days, scenario_days: Days, is_log: Mask) -> None:
         self.layout, self.given, self.days, self.scenario_days = layout, given, days, scenario_days
         self.is_log, self.rows = is_log, np.searchsorted(days, scenario_days)
         self.table, is_quoted = given.copy(), ~np.isnan(given)[:, self.rows]
@@ -58,7 +58,7 @@ class Bridge:
         self._quarter_of = scenario_days.astype("datetime64[M]").astype(int) // 3
         self._implied: dict[int, tuple[int, Array, Array]] = {}  # by quarter: its first day, moves and their doubt
 
-    def fill(self, rows: Any) -> None:
+    def fill(self, rows: Indices) -> None:
         """Bridge the short holes that take in any of these rows of `days`."""
         is_read = np.zeros(len(self.days), bool)
         is_read[rows] = True

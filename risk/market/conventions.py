@@ -16,7 +16,7 @@ class Currency:
     point: float | None = None  # of pairs quoted in this currency; None where screens differ
     spot_lag: int = 2
     two_us_days: bool = False
-    holidays: tuple[Any, ...] = ()
+    holidays: tuple[date, ...] = ()
     friday_weekend_until: date | None = None  # the last day of a Friday and Saturday weekend that the calendar lacks
 
 

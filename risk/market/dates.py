@@ -2,6 +2,7 @@
 
 import csv
 from collections import defaultdict
+from datetime import date
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,24 +25,24 @@ FIRST_NEW_BRENT = np.datetime64("2016-03")
 HURRICANE_SANDY = np.array(["2012-10-29", "2012-10-30"], dtype="datetime64[D]")  # shut the NYSE, but not NYMEX
 
 
-def as_days(dates: Any) -> Any:
+def as_days(dates: object) -> Any:
     return np.asarray(dates, dtype="datetime64[D]")
 
 
-def years_between(start: Any, end: Any) -> NDArray[np.float64]:
+def years_between(start: ArrayLike, end: ArrayLike) -> NDArray[np.float64]:
     """The year fraction between days, ACT/365."""
     return (as_days(end) - as_days(start)) / np.timedelta64(1, "D") / DAYS_A_YEAR
 
 
-def quantlib_date(day: np.datetime64) -> Any:
+def quantlib_date(day: np.datetime64) -> ql.Date:
     return ql.Date(int((day - QUANTLIB_EPOCH).astype(int)))
 
 
-def month_end(days: Any) -> Any:
+def month_end(days: Days) -> Days:
     return as_days(days.astype("datetime64[M]") + 1) - 1
 
 
-def add_tenor(days: Any, tenor: Tenor) -> Days:
+def add_tenor(days: ArrayLike, tenor: Tenor) -> Days:
     """Add a tenor to days, ignoring holidays. A day that the month lacks becomes its last."""
     days = as_days(days)
     month = days.astype("datetime64[M]")
@@ -89,7 +90,7 @@ class Calendars:
         self._contracts: dict[str, tuple[NDArray[np.str_], Days]] = {}
         self._joint: dict[frozenset[str], np.busdaycalendar] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Calendars"], tuple[Conventions]]:
         return Calendars, (self.conventions,)  # NumPy's calendars cannot be sent to a worker
 
     def open_in(self, *names: str) -> np.busdaycalendar:
@@ -130,7 +131,7 @@ class Calendars:
         """The days on which the underlying can settle. A cross settles through dollars, so not on US holidays."""
         return self.open_in(pair[:3], pair[3:], "USD")
 
-    def spot(self, underlying: str, traded: Any) -> Days:
+    def spot(self, underlying: str, traded: ArrayLike) -> Days:
         """The spot date; from an expiry, the delivery date. A commodity has no lag."""
         traded = as_days(traded)
         if not self.conventions.is_pair(underlying) or underlying[:3] == underlying[3:]:
@@ -148,7 +149,7 @@ class Calendars:
         latest = np.max([traded, *alone], axis=0)
         return np.busday_offset(latest, 0, "forward", busdaycal=self.settlement_days(underlying))
 
-    def delivery(self, pair: str, traded: Any, tenor: Tenor) -> Days:
+    def delivery(self, pair: str, traded: ArrayLike, tenor: Tenor) -> Days:
         """A forward's date: from spot, modified following, and from a month's last good day to another's."""
         spot, good = self.spot(pair, traded), self.settlement_days(pair)
         target = add_tenor(spot, tenor)
@@ -157,14 +158,14 @@ class Calendars:
         ends_month = spot == np.busday_offset(month_end(spot), 0, "backward", busdaycal=good)
         return np.busday_offset(np.where(ends_month, month_end(target), target), 0, "modifiedfollowing", busdaycal=good)
 
-    def expiry(self, underlying: str, traded: Any, tenor: Tenor) -> Days:
+    def expiry(self, underlying: str, traded: ArrayLike, tenor: Tenor) -> Days:
         """An option's expiry. Days and weeks count from the trade; months go to delivery and step back."""
         if tenor.days or not self.conventions.is_pair(underlying):
             day = np.busday_offset(add_tenor(traded, tenor), 0, "forward")
             return np.where(_is_new_year(day), np.busday_offset(day, 1), day)
         return self.expiry_before(underlying, self.delivery(underlying, traded, tenor))
 
-    def expiry_before(self, pair: str, delivery: Any) -> Days:
+    def expiry_before(self, pair: str, delivery: ArrayLike) -> Days:
         """The last business day whose spot date is no later than `delivery`."""
         delivery = as_days(delivery)[..., None]
         candidates = delivery - np.arange(20)
@@ -180,7 +181,7 @@ class Calendars:
 
     def _listed_contracts(self, commodity: str) -> tuple[NDArray[np.str_], Days]:
         terms = self.conventions.commodity(commodity)
-        listed: dict[Any, Any] = {}
+        listed: dict[str, date | np.datetime64] = {}
         if terms.expiry_rule:
             months = np.arange("1971-01", "2099-01", dtype="datetime64[M]")
             last_days = _last_trading_days(terms.expiry_rule, months, self.open_in(commodity))
@@ -192,7 +193,7 @@ class Calendars:
     def option_expiries(self, commodity: str) -> dict[str, np.datetime64]:
         """The last day of each contract month's listed options, where a rule or the config gives it."""
         terms, (months, last_days) = self.conventions.commodity(commodity), self.contracts(commodity)
-        listed: dict[Any, Any] = {}
+        listed: dict[str, date | np.datetime64] = {}
         if terms.expiry_rule:
             days = _option_expiries(
                 terms.expiry_rule, months.astype("datetime64[M]"), last_days, self.open_in(commodity)
@@ -235,8 +236,8 @@ def _last_trading_days(rule: str, months: Days, exchange: np.busdaycalendar) -> 
     return before(anchor, business_days)
 
 
-def _every(weekday: str, until: Any) -> Days:
-    """All the days up to `until` that fall on a weekday, such as all Fridays; none if no weekday is given."""
+def _every(weekday: str, until: date | np.datetime64 | None) -> Days:
+    """All the days up to `until` that fall on a weekday, such as all Fridays; none without `until`."""
     if until is None:
         return as_days([])
     return np.arange(np.busday_offset(FIRST_DAY, 0, "forward", weekmask=weekday), as_days(until) + 1, 7)

@@ -4,11 +4,11 @@ A slice is the market for one underlying, expiry and delivery. The matrix holds 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from risk.market.market import spot_weights, todays_rate_weights
 from risk.market.slice_weights import SliceWeights, arranged
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, SMILE_TERMS, VARIANCE
 
-Entries = Iterator[tuple[int, Any, Any, Any]]  # quantity, slices, state rows, weights
+Entries = Iterator[tuple[int, Indices, Indices | int, Array | float]]  # quantity, slices, state rows, weights
 MOST_KEPT = 200  # matrices along paths, which every block of scenarios asks for again
 
 
@@ -41,8 +41,8 @@ class Grid(ABC):
     state_rows: int
     _matrices: dict[float, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
     _terms: dict[float, SliceWeights] = field(default_factory=dict, init=False, repr=False)
-    _paths: dict[Any, tuple[Indices, sparse.csr_array]] = field(default_factory=dict, init=False, repr=False)
-    _smiles: dict[Any, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
+    _paths: dict[Hashable, tuple[Indices, sparse.csr_array]] = field(default_factory=dict, init=False, repr=False)
+    _smiles: dict[Hashable, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.years)
@@ -186,7 +186,7 @@ class Wiring:
                 for power in range(1 + SMILE_TERMS if self.surface.wings else 1):
                     yield VARIANCE + power, where, rows + power, self.flip**power * sizes
 
-    def _accrual(self, quantity: int, where: Indices, curve: Curve, years: Array, sign: float) -> Entries:
+    def _accrual(self, quantity: int, where: Indices, curve: Curve, years: Array, sign: Array | float) -> Entries:
         rows = np.array([self.layout.state.first_row[name] for name in curve.names])
         lower, upper, on_lower, on_upper = _accrual_weights(curve.years.tobytes(), years.tobytes())
         yield quantity, where, rows[lower], sign * on_lower
@@ -210,7 +210,7 @@ class MarketGrid(Grid):
     def of(
         cls, layout: Layout, wirings: Sequence[Wiring], subject: Indices, years: Array, delivery: Array
     ) -> "MarketGrid":
-        def spread(values: list[Any], dtype: type) -> Any:
+        def spread(values: Sequence[float], dtype: type) -> np.ndarray:
             return np.array(values, dtype=dtype)[subject]
 
         return cls(

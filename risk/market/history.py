@@ -8,14 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices
 from risk.market import gaps
 from risk.market.bad_ticks import bad_ticks
 from risk.market.bridging import Bridge
@@ -96,7 +95,7 @@ class History:
     def _bridged(self) -> Levels:
         return self._levels_from(self.bridge.table)
 
-    def _with_holes_bridged(self, rows: Any) -> Levels:
+    def _with_holes_bridged(self, rows: Indices) -> Levels:
         if not np.isnan(self._table[:, rows]).any():
             return self._given
         self.bridge.fill(rows)
@@ -113,7 +112,7 @@ class History:
             missed = self.scenario_days[self.scenario_days > self.quoted(name)[0].max(initial=self.days[0])]
             closed = is_closed(self.layout, name, missed)
             if self.quotes.is_past or (closed[-1:].any() and (~closed).sum() <= 1):
-                found[name] = float(self._with_holes_bridged([len(self.days) - 1]).quoted[name][-1])
+                found[name] = float(self._with_holes_bridged(np.array([len(self.days) - 1])).quoted[name][-1])
         return {name: quote for name, quote in found.items() if not np.isnan(quote)}
 
     @cached_property
@@ -138,7 +137,7 @@ class History:
         """The days on which every quote behind these factors, or behind their proxies, is really there."""
         return self.days[~np.isnan(self._table[self._places(self.quotes_behind(names))]).any(axis=0)]
 
-    def _places(self, names: Sequence[str]) -> NDArray[np.intp]:
+    def _places(self, names: Sequence[str]) -> Indices:
         return np.array([self.layout.position[name] for name in names], np.intp)
 
     def inputs(self, name: str) -> list[str]:
@@ -151,7 +150,7 @@ class History:
         moving = (self.quotes.proxies.get(name, name) for name in names if name not in fixed)
         return list(dict.fromkeys(quote for name in moving for quote in self.inputs(name) if quote not in fixed))
 
-    def levels(self, names: Sequence[str], days: Any) -> pd.DataFrame:
+    def levels(self, names: Sequence[str], days: ArrayLike) -> pd.DataFrame:
         """Levels as `Market` holds them, on some of `self.days`; NaN before a factor's history and in a long hole."""
         rows = np.searchsorted(self.days, as_days(days))
         return _frame(self._with_holes_bridged(rows).on(names, rows), self.quotes.table.index[rows], names)
@@ -208,7 +207,7 @@ class History:
                 self._later[day] = History(self.quotes.read_until(day.item()))
         return self._later.get(day, self)
 
-    def steps(self, names: Sequence[str], days: Any) -> pd.DataFrame:
+    def steps(self, names: Sequence[str], days: ArrayLike) -> pd.DataFrame:
         """Each factor's move, in its kind of shock, from each of `days` to the next; NaN where it has none.
 
         A fixed factor does not move, a proxy fills what its owner lacks, and a contract roll is no move.
@@ -322,7 +321,7 @@ class History:
         levels = self.bridge.table[cells][which, when] if len(which) else np.zeros(0)
         return pd.DataFrame({"factor": pd.array(quotes, dtype="str").take(which), "date": days[when], "level": levels})
 
-    def bad_ticks(self, names: Sequence[str], first: Any, last: Any) -> list[Problem]:
+    def bad_ticks(self, names: Sequence[str], first: ArrayLike, last: ArrayLike) -> list[Problem]:
         """Quotes behind these factors and their proxies, between two days, that cannot be right.
 
         Each job asks about just the days that it reads, so a bad tick stops only the work that it would spoil.

@@ -1,11 +1,10 @@
 """From quotes to the levels of risk factors: par yields, deposits and forward points become zero rates."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices
 from risk.market.curves import accrued, zeros_from_deposits, zeros_from_par
 from risk.market.dates import Days, add_tenor, years_between
 from risk.market.factors import by_tenor, factor
@@ -24,11 +23,11 @@ class Levels:
         self.quotes, self.layout, self.days, self.quoted = quotes, layout, days, quoted
         self._bootstrapped: dict[str, Array] = {}  # days x tenors, by the longest one
 
-    def _matrix(self, names: Sequence[str], rows: Any) -> Array:
+    def _matrix(self, names: Sequence[str], rows: Indices) -> Array:
         levels = self.on(names, rows)
         return np.reshape([levels[name] for name in names], (len(names), len(rows))).T
 
-    def on(self, names: Sequence[str], rows: Any) -> dict[str, Array]:
+    def on(self, names: Sequence[str], rows: Indices) -> dict[str, Array]:
         """The levels on these rows of `days`; NaN where a quote is missing."""
         columns = {name: self.quoted[name][rows] for name in names}
         curves: dict[tuple[str, str], list[str]] = {}
@@ -40,7 +39,7 @@ class Levels:
             columns |= convert(subject, by_tenor(wanted), rows)
         return columns
 
-    def _zero_rates(self, currency: str, names: list[str], rows: Any) -> dict[str, Array]:
+    def _zero_rates(self, currency: str, names: list[str], rows: Indices) -> dict[str, Array]:
         source = self.quotes.source(names[0])
         if source.quotes == "deposit":
             day_count = source.day_count or self.quotes.conventions.currencies[currency].day_count
@@ -59,7 +58,7 @@ class Levels:
             zeros[new] = zeros_from_par(yields, tenors, as_of, source.coupons_per_year, source.day_count)
         return {name: zeros[rows, curve.index(name)] for name in names}
 
-    def _implied_rates(self, pair: str, names: list[str], rows: Any) -> dict[str, Array]:
+    def _implied_rates(self, pair: str, names: list[str], rows: Indices) -> dict[str, Array]:
         """The zero rates at which covered interest parity gives the quoted points, on each day's own dates."""
         days, calendars, point = self.days[rows], self.layout.calendars, self.quotes.conventions.point(pair)
         try:

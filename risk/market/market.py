@@ -1,15 +1,13 @@
 """Today's levels, and the state that they give under scenarios."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import starmap
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from risk.kernel import threads
 from risk.kernel.arrays import Array, Indices
@@ -75,7 +73,7 @@ class Market:
         write_shocked(how, scenarios.shocks, sources, levels, np.arange(len(names)))
         return levels
 
-    def _shocks(self, scenarios: ScenarioSet, names: Sequence[str]) -> tuple[Array, Array, NDArray[np.intp]]:
+    def _shocks(self, scenarios: ScenarioSet, names: Sequence[str]) -> tuple[Array, Array, Indices]:
         """These factors' levels today, whether their shocks are logs, and their rows of the shocks or else -1."""
         positions = _positions(self.layout, names)
         row_of, is_log = _shocked_factors(self.layout, tuple(scenarios.factors), tuple(scenarios.kinds))
@@ -216,10 +214,10 @@ class Market:
         self,
         underlying: str,
         *,
-        spot: Any = 0.0,
-        vol: Any = 0.0,
-        domestic: Any = 0.0,
-        foreign: Any = 0.0,
+        spot: Array | float = 0.0,
+        vol: Array | float = 0.0,
+        domestic: Array | float = 0.0,
+        foreign: Array | float = 0.0,
         spot_kind: ShockKind = "log",
         vol_kind: ShockKind = "absolute",
     ) -> ScenarioSet:
@@ -227,7 +225,7 @@ class Market:
         spot, vol, domestic, foreign = np.broadcast_arrays(*np.atleast_1d(spot, vol, domestic, foreign))
         layout, is_pair = self.layout, self.layout.conventions.is_pair(underlying)
         quote = layout.conventions.quote_currency(underlying)
-        shocks: dict[str, Any] = {}
+        shocks: dict[str, Array] = {}
         if is_pair and underlying[:3] != quote:
             shocks |= dict.fromkeys(_if_quoted(lambda: layout.curve(underlying[:3]).names), foreign)
         shocks |= dict.fromkeys(_if_quoted(lambda: layout.curve(quote).names), domestic)
@@ -302,7 +300,7 @@ def _added_up(terms: Iterable[tuple[str, float]]) -> dict[str, float]:
     return {name: weight for name, weight in weights.items() if abs(weight) > 1e-14}
 
 
-def _if_quoted(names: Any) -> list[str]:
+def _if_quoted(names: Callable[[], list[str]]) -> list[str]:
     try:
         return names()
     except Missing:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +38,7 @@ class Quotes:
     proxies: dict[str, str] = field(default_factory=dict)  # factor: the one whose moves it borrows
     borrowed_levels: set[str] = field(default_factory=set)
     carried: dict[str, str] = field(default_factory=dict)  # factor: the date of the quote that stands in as today's
-    overrides: list[dict[str, Any]] = field(default_factory=list)  # factor, date, was, value and reason
+    overrides: list[dict[str, str]] = field(default_factory=list)  # factor, date, was, value and reason
     files: list[FileListing] = field(default_factory=list)
     is_past: bool = False  # the table was cut at an earlier day, whose missing quotes can no longer be asked for
     last_day: np.datetime64 | None = None  # of the files, which may go on after the as-of date

@@ -8,10 +8,12 @@ from typing import Any, Protocol, get_args
 import numpy as np
 import pandas as pd
 
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.factors import factor
 from risk.market.kinds import ShockKind
 from risk.problems import InputError
+
+Selection = slice | list[int] | Indices | Mask
 
 
 class Scenarios(Protocol):
@@ -22,7 +24,7 @@ class Scenarios(Protocol):
     @property
     def roll_days(self) -> float: ...
     def __len__(self) -> int: ...
-    def take(self, which: Any) -> "ScenarioSet": ...
+    def take(self, which: Selection) -> "ScenarioSet": ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ class ScenarioSet:
     def _rows(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.factors)}
 
-    def take(self, which: Any) -> "ScenarioSet":
+    def take(self, which: Selection) -> "ScenarioSet":
         """Some of the scenarios, by slice, positions or mask."""
         weights = None if self.weights is None else self.weights[which]
         shocks, labels = self.shocks[:, which], self.labels[which]

@@ -2,7 +2,7 @@
 
 import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
@@ -13,11 +13,11 @@ from risk.settings import Settings
 from risk.tables import ReadOptions
 
 
-def _upper(text: Any) -> Any:
+def _upper(text: object) -> object:
     return text.upper().replace("/", "") if isinstance(text, str) else text
 
 
-def _decimal(level: Any) -> Any:
+def _decimal(level: object) -> object:
     return float(level.strip()[:-1]) / 100 if isinstance(level, str) and level.strip().endswith("%") else level
 
 
@@ -193,11 +193,11 @@ class MarketSettings(Settings):
 
     @field_validator("overrides", mode="before")
     @classmethod
-    def _as_source(cls, source: Any) -> Any:
+    def _as_source(cls, source: object) -> object:
         return {"file": source} if isinstance(source, str | Path) else source
 
     @field_validator("market", mode="before")
     @classmethod
-    def _spell_out(cls, sources: Any) -> Any:
+    def _spell_out(cls, sources: object) -> object:
         listed = sources if isinstance(sources, list) else [sources]
         return [{"file": source} if isinstance(source, str) else source for source in listed]

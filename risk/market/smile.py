@@ -4,7 +4,8 @@ Strikes are ln(strike / forward). Deltas, ATM strikes and the market strangle ar
 FX Volatility Smile Construction.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -56,7 +57,7 @@ class Smile(NamedTuple):
         return not self.coefficients[USUAL_TERMS:].any()
 
 
-def total_vol_at(strike: Number, atm: Number, atm_shift: Number, coefficients: Any) -> Number:
+def total_vol_at(strike: Number, atm: Number, atm_shift: Number, coefficients: Sequence[Number] | Array) -> Number:
     return atm * exp(log_vol_ratio(_moneyness(strike, atm, atm_shift), coefficients))
 
 
@@ -76,7 +77,7 @@ def fit(levels: Array, rows: Indices, roots: Array, deltas: Array, how: SmileCon
     _solve(levels, rows, terms, smiles, float(how.atm_shift), float(how.premium_adjusted), float(how.market_strangle))
 
 
-def _misses(misses: Any, atm: Number) -> Any:
+def _misses(misses: Sequence[Lanes], atm: Lanes) -> Lanes:
     """Whether the smile misprices a market strangle, or there is no smile."""
     allowed = 1e-13 * atm + 2e-15
     return ~((abs(misses[0]) <= allowed) & (abs(misses[1]) <= allowed))
@@ -147,11 +148,11 @@ def _elasticity(z: Lanes, shape: list[Lanes]) -> Lanes:
     return (1.0 - z * z) * log_vol_ratio(z, [(power + 1.0) * term for power, term in enumerate(shape)])
 
 
-def _times(matrix: Any, vector: Any) -> tuple[Lanes, Lanes]:
+def _times(matrix: Sequence[Lanes], vector: Sequence[Lanes]) -> tuple[Lanes, Lanes]:
     return matrix[0] * vector[0] + matrix[1] * vector[1], matrix[2] * vector[0] + matrix[3] * vector[1]
 
 
-def _broyden(inverse: Any, step: Any, change: Any) -> tuple[Lanes, ...]:
+def _broyden(inverse: Sequence[Lanes], step: Sequence[Lanes], change: Sequence[Lanes]) -> tuple[Lanes, ...]:
     """The 2 x 2 inverse slope, by rows, corrected so that it takes this change to this step."""
     expected, weights = _times(inverse, change), _times([inverse[at] for at in (0, 2, 1, 3)], step)
     scale = 1.0 / (step[0] * expected[0] + step[1] * expected[1])
@@ -205,7 +206,9 @@ def _moneyness(strike: Number, atm: Number, atm_shift: Number) -> Number:
     return bounded_moneyness(strike * (1.0 / atm) - atm_shift * atm)
 
 
-def _through_points(strikes: Any, total_vols: Any, atm: Lanes, atm_shift: Lanes, all_four: Lanes) -> list[Lanes]:
+def _through_points(
+    strikes: Sequence[Lanes], total_vols: Sequence[Lanes], atm: Lanes, atm_shift: Lanes, all_four: Lanes
+) -> list[Lanes]:
     """The smile's coefficients through the quoted points.
 
     The smile is zero at z = 0, so dividing by z leaves a polynomial with as many terms as there are points.

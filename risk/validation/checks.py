@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from risk import progress
 from risk.kernel import threads
-from risk.kernel.arrays import Array, Indices
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.history import History
 from risk.products import has_trait
 from risk.validation.contracts import contracts
@@ -37,6 +36,8 @@ MOST_SIMULATED = 2000  # of the closed forms that QuantLib has checked already
 MOST_SIMULATED_ON_SMILE = 1000  # likewise of the solver's trades: those to which the smile matters most
 MOST_SIMULATED_LONG = 200  # up to this many that QuantLib cannot check always get the larger number of paths
 FINER = 16.0  # a Greek that seems to fail is differenced again with smaller steps, in case a kink is near
+
+Labels = str | pd.api.extensions.ExtensionArray  # one for all rows, or one for each
 
 
 @dataclass(eq=False)
@@ -79,7 +80,14 @@ class _Checker:
         return self.booked.on(*self.repricer.altered(changes, rows), changes)
 
     def note(
-        self, rows: Indices, measure: Any, check: Any, engine: Any, ours: Array, reference: Array, tolerance: Array
+        self,
+        rows: Indices,
+        measure: Labels,
+        check: Labels,
+        engine: Labels,
+        ours: Array,
+        reference: Array,
+        tolerance: Array,
     ) -> None:
         named = {"trade": rows, "check": check, "engine": engine, "measure": measure}
         self.parts.append(pd.DataFrame(named | {"ours": ours, "reference": reference, "tolerance": tolerance}))
@@ -103,7 +111,7 @@ class _Checker:
         self.note(k, pd.array(MEASURES, "str").take(m), check, engine, self.ours[m, k], values[m, k], tolerances[m, k])
         return found.described
 
-    def against_simulation(self, unchecked: Any) -> None:
+    def against_simulation(self, unchecked: Mask) -> None:
         """Check closed forms against our Monte Carlo, on the same flat market."""
         terms = self.terms
         can = (
@@ -124,7 +132,7 @@ class _Checker:
                 self.note(rows[last], "pv", MONTE_CARLO, f"{paths:,} paths", ours[last], value[last], tolerance[last])
                 rows = rows[~last]
 
-    def against_closed_form(self, unchecked: Any) -> None:
+    def against_closed_form(self, unchecked: Mask) -> None:
         """Check the trades that are booked to be simulated against our closed forms."""
         terms = self.terms
         if len(rows := np.flatnonzero(unchecked & terms["undecided"] & (terms["model"] == "monte_carlo"))):
@@ -132,7 +140,7 @@ class _Checker:
             tolerance = STANDARD_ERRORS * self.errors[0, rows] + self._size(rows, exact) * 1e-6
             self.note(rows, "pv", MONTE_CARLO, "our closed form", self.ours[0, rows], exact["pv"], tolerance)
 
-    def both_ways(self, unchecked: Any) -> None:
+    def both_ways(self, unchecked: Mask) -> None:
         """Check barriers under local vol by the method that does not price them."""
         book, on_smile = self.repricer.book, self.repricer.trades["has_smile"] & self.repricer.settings.vanna_volga
         simulated = (self.terms["undecided"] & (self.terms["model"] == "monte_carlo")).to_numpy() & on_smile.to_numpy()
@@ -211,7 +219,7 @@ def validate_book(repricer: Repricer) -> dict[str, pd.DataFrame]:
     table = table.assign(trade=priced[table["trade"]], difference=table["ours"] - table["reference"])
     table["passed"] = table["difference"].abs() <= table["tolerance"]
 
-    def having(rows: Any) -> Any:
+    def having(rows: pd.Series) -> Mask:
         return np.bincount(table.loc[rows, "trade"], minlength=len(book)) > 0
 
     # Parity alone would let a wrong knock-out pass, so it is no check of a price.

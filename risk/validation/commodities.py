@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import QuantLib as ql
 
-from risk.validation.engines import A_YEAR, CURVES, TODAY, Engine, Unfit
+from risk.kernel.arrays import Array, Indices
+from risk.validation.engines import A_YEAR, CURVES, TODAY, Engine, TradeRow, Unfit
 from risk.validation.markets import Bumped, Inputs
 
 MOST_FIXINGS = 130
@@ -14,18 +15,18 @@ QUADRATURE_POINTS = 2**11
 CHOI_PRECISION = 5e-4  # of the total vol: with so few points it lies up to 3e-4 above a long simulation
 
 
-def swap(trade: Any, *_: Any) -> Engine:
+def swap(trade: TradeRow, *_: object) -> Engine:
     fixed = trade.fixed_share * trade.average_so_far if trade.fixed_share else 0.0
     return Engine(CURVES, lambda i: i.discount * ((1 - trade.fixed_share) * i.forward + fixed - trade.strike))
 
 
-def spread(trade: Any, today: Inputs, bumped: Bumped, *_: Any) -> Engine:
+def spread(trade: TradeRow, today: Inputs, bumped: Bumped, *_: object) -> Engine:
     terms, legs = _basket(trade, bumped)
     weights, correlation = terms["weights"] * [1, -1], np.array([[1, terms["correlation"]], [terms["correlation"], 1]])
     return _engine(terms, bumped, legs, weights, bumped.total_vol[legs, 0], correlation, 1e-7)
 
 
-def average_price_option(trade: Any, today: Inputs, bumped: Bumped, *_: Any) -> Engine:
+def average_price_option(trade: TradeRow, today: Inputs, bumped: Bumped, *_: object) -> Engine:
     """Each fixing is one asset of a basket, with its contract's vol up to its own day."""
     if trade.status == "fixed":
         payout = max(trade.sign * (trade.average_so_far - trade.strike), 0.0)
@@ -48,7 +49,7 @@ def average_price_option(trade: Any, today: Inputs, bumped: Bumped, *_: Any) -> 
     return _engine(terms, bumped, legs[owners], weights, total_vols, correlation, CHOI_PRECISION * total_vols[-1])
 
 
-def _basket(trade: Any, bumped: Bumped) -> tuple[dict[str, Any], Any]:
+def _basket(trade: TradeRow, bumped: Bumped) -> tuple[dict[str, Any], Indices]:
     """The terms of a leg's option, and a trade on each of the slices that it reads."""
     book = bumped.book
     part = next(part for part in book.model_groups if trade.Index in part.trades)
@@ -58,7 +59,13 @@ def _basket(trade: Any, bumped: Bumped) -> tuple[dict[str, Any], Any]:
 
 
 def _engine(
-    terms: dict[str, Any], bumped: Bumped, legs: Any, weights: Any, total_vols: Any, correlation: Any, precision: float
+    terms: dict[str, Any],
+    bumped: Bumped,
+    legs: Indices,
+    weights: Array,
+    total_vols: Array,
+    correlation: Array,
+    precision: float,
 ) -> Engine:
     """An engine for the value alone, as a leg's Greeks are shares of its option's that QuantLib does not know."""
     side, forwards = ql.Option.Call if terms["sign"] > 0 else ql.Option.Put, bumped.spot[legs]
@@ -76,7 +83,7 @@ def _engine(
 
 
 def _lognormal_basket(
-    side: int, strike: float, amounts: Any, signs: Any, total_vols: Any, correlation: Any
+    side: int, strike: float, amounts: Array, signs: Array, total_vols: Array, correlation: Array
 ) -> tuple[str, float]:
     basis = ql.Actual365Fixed()
     flat = ql.YieldTermStructureHandle(ql.FlatForward(TODAY, 0.0, basis))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from risk.products.statuses import KNOCKED
 from risk.tables import Table
 from risk.tickets import is_fixing_leg
 from risk.validation import commodities, engines
-from risk.validation.engines import CURVES, Engine, Unfit
+from risk.validation.engines import CURVES, Engine, TradeRow, Unfit
 from risk.validation.markets import Bumped, Inputs
 
 RESOLVED = (
@@ -115,7 +114,7 @@ def timed(terms: pd.DataFrame, bumped: Bumped) -> pd.DataFrame:
     )
 
 
-def engine_for(trade: Any, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def engine_for(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
     """The QuantLib engine that checks a trade. Raises `Unfit` where QuantLib cannot be the reference."""
     if trade.open_fixings == 0 or trade.is_past_fixing:  # of a TARF or an accumulator; what it is owed is known
         return _settling(trade)
@@ -125,23 +124,23 @@ def engine_for(trade: Any, today: Inputs, bumped: Bumped, history: History) -> E
     return choose(trade, today, bumped, history)
 
 
-def _settling(trade: Any, *_: Any) -> Engine:
+def _settling(trade: TradeRow, *_: object) -> Engine:
     return Engine(CURVES, lambda i: i.discount * (trade.asset_due * i.forward + trade.cash_due))
 
 
-def _cash(trade: Any, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def _cash(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
     return Engine(CURVES, lambda i: i.discount * (1.0 if trade.underlying == history.layout.currency else i.forward))
 
 
-def _future(trade: Any, today: Inputs, *_: Any) -> Engine:
+def _future(trade: TradeRow, today: Inputs, *_: object) -> Engine:
     return Engine(CURVES, lambda i: i.forward - (today.forward if math.isnan(trade.strike) else trade.strike))
 
 
-def _forward(trade: Any, *_: Any) -> Engine:
+def _forward(trade: TradeRow, *_: object) -> Engine:
     return Engine(CURVES, lambda i: i.discount * (i.forward - trade.strike))
 
 
-def _european(trade: Any, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def _european(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
     if (trade.settlement or trade.product == "ndo") and history.layout.conventions.is_pair(trade.underlying):
         usual = history.layout.calendars.spot(trade.underlying, np.datetime64(trade.expiry, "D"))
         if bumped.book.trades["delivery"].iloc[trade.Index] != usual:
@@ -149,11 +148,11 @@ def _european(trade: Any, today: Inputs, bumped: Bumped, history: History) -> En
     return engines.european(trade)
 
 
-def _with_barriers(trade: Any, today: Inputs, *_: Any) -> Engine:
+def _with_barriers(trade: TradeRow, today: Inputs, *_: object) -> Engine:
     return engines.barrier(trade, today) if trade.undecided else _decided(trade)
 
 
-def _ndf(trade: Any, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def _ndf(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
     if pd.isna(trade.expiry):
         return _forward(trade)
     strike, pair = trade.strike, trade.underlying
@@ -173,7 +172,7 @@ def _ndf(trade: Any, today: Inputs, bumped: Bumped, history: History) -> Engine:
     return Engine(CURVES, price)
 
 
-def _decided(trade: Any) -> Engine:
+def _decided(trade: TradeRow) -> Engine:
     """The engine for a trade whose barriers no longer matter. It is a plain payoff, a sure payment or nothing."""
     touched, is_touch = trade.status in KNOCKED, trade.payoff == "touch"
     has_payoff = touched == trade.knocks_in and not (is_touch and trade.pay_at == "hit")
@@ -193,7 +192,7 @@ def _decided(trade: Any) -> Engine:
 
 
 # The one place outside risk.products that names products. A product that is not here is reported as not checked.
-ENGINES: dict[str, Callable[[Any, Inputs, Bumped, History], Engine]] = {
+ENGINES: dict[str, Callable[[TradeRow, Inputs, Bumped, History], Engine]] = {
     "cash": _cash,
     "forward": _forward,
     "future": _future,

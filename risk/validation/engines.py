@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import QuantLib as ql
@@ -25,6 +25,8 @@ NARROWEST_CORRIDOR = 0.8  # deviations: its series is cut short under about 0.4
 
 CURVES = "DiscountCurve"  # the engine of a payoff that needs no vol
 
+TradeRow: TypeAlias = Any  # a row of the table that `contracts.contracts` makes, from `itertuples`
+EngineMaker = Callable[..., ql.PricingEngine]
 Price = Callable[[Inputs], float]
 
 
@@ -50,7 +52,7 @@ def own_date() -> Iterator[None]:
 
 
 @cache
-def _process() -> tuple[Any, list[Any]]:
+def _process() -> tuple[ql.BlackScholesMertonProcess, list[ql.SimpleQuote]]:
     quotes = [ql.SimpleQuote(1.0) for _ in range(4)]
     spot, carry, rate, vol = map(ql.QuoteHandle, quotes)
     curves = (ql.YieldTermStructureHandle(ql.FlatForward(TODAY, each, ql.Actual365Fixed())) for each in (carry, rate))
@@ -59,16 +61,16 @@ def _process() -> tuple[Any, list[Any]]:
 
 
 @cache
-def _built(engine: Any, *settings: Any) -> Any:
+def _built(engine: EngineMaker, *settings: float) -> ql.PricingEngine:
     return engine(_process()[0], *settings)
 
 
-def _precise_american(process: Any) -> Any:
+def _precise_american(process: ql.BlackScholesMertonProcess) -> ql.PricingEngine:
     """Within 2e-6 of spot of QuantLib's `highPrecisionScheme`, in an eighth of the time."""
     return ql.QdFpAmericanEngine(process, ql.QdFpLegendreTanhSinhScheme(35, 10, 20, 1e-10))
 
 
-def _npv(option: Any, engine: Any, given: Inputs, *settings: Any, days: int = A_YEAR) -> float:
+def _npv(option: ql.Instrument, engine: EngineMaker, given: Inputs, *settings: float, days: int = A_YEAR) -> float:
     quotes, years = _process()[1], days / A_YEAR
     rate = -math.log(given.discount) / years
     levels = given.spot, rate - math.log(given.forward / given.spot) / years, rate, given.total_vol / math.sqrt(years)
@@ -81,11 +83,11 @@ def _npv(option: Any, engine: Any, given: Inputs, *settings: Any, days: int = A_
         option.setPricingEngine(None)  # or every later change of a quote would be announced to this option too
 
 
-def _side(trade: Any) -> int:
+def _side(trade: TradeRow) -> int:
     return ql.Option.Call if trade.sign > 0 else ql.Option.Put
 
 
-def _payoff(trade: Any) -> Any:
+def _payoff(trade: TradeRow) -> ql.Payoff:
     if trade.payoff != "digital":
         return ql.PlainVanillaPayoff(_side(trade), trade.strike)
     if trade.payout == "asset":
@@ -93,15 +95,15 @@ def _payoff(trade: Any) -> Any:
     return ql.CashOrNothingPayoff(_side(trade), trade.strike, trade.cash)
 
 
-def _european(days: int = A_YEAR) -> Any:
+def _european(days: int = A_YEAR) -> ql.Exercise:
     return ql.EuropeanExercise(TODAY + days)
 
 
-def _american(*, at_expiry: bool) -> Any:
+def _american(*, at_expiry: bool) -> ql.Exercise:
     return ql.AmericanExercise(TODAY, TODAY + A_YEAR, at_expiry)
 
 
-def european(trade: Any) -> Engine:
+def european(trade: TradeRow) -> Engine:
     """The engine for a vanilla or a digital.
 
     A digital on a smile is the limit of a spread of vanillas, so the smile's slope adds its vega term.
@@ -128,7 +130,7 @@ def european(trade: Any) -> Engine:
     return Engine("BlackCalculator", price, 1e-8)
 
 
-def american(trade: Any, today: Inputs) -> Engine:
+def american(trade: TradeRow, today: Inputs) -> Engine:
     """The engine for an American option.
 
     An exercise settles at its own spot date. We discount that lag at the rate to delivery: hence 2e-5.
@@ -138,7 +140,7 @@ def american(trade: Any, today: Inputs) -> Engine:
     raised = trade.is_normal * DISPLACEMENT * today.total_vol
     option = ql.VanillaOption(ql.PlainVanillaPayoff(_side(trade), trade.strike + raised), _american(at_expiry=False))
 
-    def by(engine: Any, *settings: Any) -> Price:
+    def by(engine: EngineMaker, *settings: float) -> Price:
         def price(i: Inputs) -> float:
             total_vol = i.total_vol / math.sqrt((i.spot + raised) * (trade.strike + raised)) if raised else i.total_vol
             seen = i._replace(
@@ -159,7 +161,7 @@ def american(trade: Any, today: Inputs) -> Engine:
     return Engine("QdFpAmericanEngine", exact, 2e-5, 5e-3, 0.01)
 
 
-def asian(trade: Any, today: Inputs, quadrature: Callable[..., float] | None = None) -> Engine:
+def asian(trade: TradeRow, today: Inputs, quadrature: Callable[..., float] | None = None) -> Engine:
     """The engine for an Asian option. A `quadrature` takes the place of QuantLib's for an arithmetic average.
 
     Prices are in units of today's spot, which keeps a product of hundreds of fixings finite.
@@ -224,7 +226,7 @@ def _exponent(given: Inputs, *levels: float) -> float:
     return drift * max(abs(math.log(level / given.spot)) for level in levels if 0 < level < math.inf)
 
 
-def barrier(trade: Any, today: Inputs) -> Engine:
+def barrier(trade: TradeRow, today: Inputs) -> Engine:
     """A barrier, digital or touch that is still undecided. The payoff and each payment are valued apart."""
     if trade.monitoring != "continuous":
         raise Unfit("QuantLib has no engine for barriers monitored on given days")
@@ -237,12 +239,12 @@ def barrier(trade: Any, today: Inputs) -> Engine:
     return Engine(name, lambda i: sum(part(i) for part in parts), 1e-7 if is_double else 1e-9)
 
 
-def _single(trade: Any, today: Inputs) -> tuple[str, list[Price]]:
+def _single(trade: TradeRow, today: Inputs) -> tuple[str, list[Price]]:
     is_up, knocks_in = trade.high < math.inf, trade.knocks_in
     level, side = trade.high if is_up else trade.low, ql.Option.Call if is_up else ql.Option.Put
     kind = getattr(ql.Barrier, ("Up" if is_up else "Down") + ("In" if knocks_in else "Out"))
 
-    def one_touch(payoff: Any, *, at_expiry: bool) -> Price:
+    def one_touch(payoff: ql.Payoff, *, at_expiry: bool) -> Price:
         option = ql.VanillaOption(payoff, _american(at_expiry=at_expiry))
         return lambda i: _npv(option, ql.AnalyticDigitalAmericanEngine, i)
 
@@ -273,7 +275,7 @@ def _single(trade: Any, today: Inputs) -> tuple[str, list[Price]]:
     return engine.__name__, [lambda i: _npv(option, engine, i), *rebates]
 
 
-def _double(trade: Any, today: Inputs) -> tuple[str, list[Price]]:
+def _double(trade: TradeRow, today: Inputs) -> tuple[str, list[Price]]:
     low, high, is_touch = trade.low, trade.high, trade.payoff == "touch"
     if trade.payoff == "digital" or (is_touch and (trade.payout == "asset" or trade.pay_at == "hit")):
         raise Unfit("QuantLib has no reliable engine for this payout between two barriers")
@@ -295,7 +297,7 @@ def _double(trade: Any, today: Inputs) -> tuple[str, list[Price]]:
     return engine.__name__, [lambda i: _npv(option, engine, i)]
 
 
-def _window(trade: Any, today: Inputs, is_double: bool) -> Engine:
+def _window(trade: TradeRow, today: Inputs, is_double: bool) -> Engine:
     """The engine for a window barrier.
 
     A knock-in is the vanilla less the knock-out: QuantLib's own are missing, or wrong for puts.

@@ -1,6 +1,6 @@
 """Some trades' values and Greeks on one set of inputs, each worked out when it is first asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from risk.greeks.differences import for_greeks
 from risk.greeks.tickets import IN_BASE_CURRENCY
 from risk.greeks.trades import TradeRisk, trade_risk
 from risk.greeks.units import BASIS_POINT, GREEKS, PERCENT, Marks
-from risk.kernel.arrays import Array, Indices
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.dates import DAYS_A_YEAR
 from risk.market.kinds import Kind
 from risk.market.layout import Missing
@@ -49,8 +49,8 @@ class Figures:
     market: Market
     changes: Changes
     yesterday: Callable[[], Market]
-    rates: dict[Any, float]  # shared by all figures
-    known: dict[Any, Array] = field(default_factory=dict)  # a key that is a tuple holds no amounts
+    rates: dict[Hashable, float]  # shared by all figures
+    known: dict[Hashable, Array] = field(default_factory=dict)  # a key that is a tuple holds no amounts
 
     def __len__(self) -> int:
         return len(self.book)
@@ -69,7 +69,7 @@ class Figures:
         known = {key: values if isinstance(key, tuple) else values * ratio for key, values in self.known.items()}
         return replace(self, book=replace(self.book, quantity=self.book.quantity * ratio), known=known)
 
-    def _once(self, key: Any, work: Callable[[], Any]) -> Array:
+    def _once(self, key: Hashable, work: Callable[[], object]) -> Array:
         if key not in self.known:
             self.known[key] = np.asarray(work())
         return self.known[key]
@@ -100,7 +100,7 @@ class Figures:
             self.known["local"], self.known["error"] = local_values(self.book, self.market)
         return self.known[key]
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str) -> pd.api.extensions.ExtensionArray:
         whole, rows = self.book.details[name].array, self.book.detail_rows
         return whole if rows is None else whole.take(rows)
 
@@ -121,7 +121,7 @@ class Figures:
             values = self.known[measure]
         return np.where(self._once(("refused",), self._refused), np.nan, values)
 
-    def _refused(self) -> Any:
+    def _refused(self) -> Mask:
         unpriced = self.book.slice_of < 0
         return self.column("status") == "refused" if unpriced.any() else unpriced
 
@@ -198,7 +198,7 @@ class Figures:
         )
         return self._once(days, lambda: later()[:, 0] - self._unmoved)
 
-    def _by_underlying(self, key: Any, level: Callable[[str, str], float]) -> Array:
+    def _by_underlying(self, key: Hashable, level: Callable[[str, str], float]) -> Array:
         """`level(base, quote)` for each trade; a commodity's base is ""."""
 
         def of(base: str, quote: str) -> float:
@@ -216,7 +216,7 @@ class Figures:
         return self._once((key,), work)
 
     @property
-    def is_pair(self) -> Any:
+    def is_pair(self) -> Mask:
         return self._by_underlying("is_pair", lambda base, quote: base not in ("", quote)) > 0
 
     @property

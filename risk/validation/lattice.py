@@ -3,14 +3,13 @@
 import math
 from functools import cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.fft import irfft, rfft, rfftfreq
 from scipy.special import ndtr
 
 from risk.kernel.arrays import Array
-from risk.validation.engines import Engine
+from risk.validation.engines import Engine, TradeRow
 from risk.validation.markets import Inputs
 
 POINTS = 2**13
@@ -18,7 +17,7 @@ REACH = 9.0  # deviations either side of today's spot
 AVERAGE_CELL = 0.7  # of a step's deviation: the trapezoid rule is then out by about exp(-pi^2 / 0.7^2), or 2e-9
 
 
-def discrete_barrier(trade: Any, today: Inputs) -> Engine:
+def discrete_barrier(trade: TradeRow, today: Inputs) -> Engine:
     """The engine for a barrier with monitoring dates. Between two dates the value is convolved, by FFT, with a normal
     density.
 
@@ -29,7 +28,7 @@ def discrete_barrier(trade: Any, today: Inputs) -> Engine:
     logs = math.log(today.spot) + cell * (np.arange(POINTS) - POINTS // 2)
     prices, waves = np.exp(logs), 2 * np.pi * rfftfreq(POINTS, cell)
 
-    def above(level: float) -> Any:
+    def above(level: float) -> Array | float:
         return np.clip((logs - math.log(level)) / cell + 0.5, 0.0, 1.0) if 0 < level < math.inf else 1.0 * (level <= 0)
 
     inside, pays = above(trade.low) - above(trade.high), prices if trade.payout == "asset" else trade.cash + 0 * prices
@@ -45,7 +44,7 @@ def discrete_barrier(trade: Any, today: Inputs) -> Engine:
     outside = 1 - inside
 
     @cache  # a bump in spot changes none of these
-    def todays_spectrum(drift: float, variance: float, discount: float, ticks_passed: float) -> Any:
+    def todays_spectrum(drift: float, variance: float, discount: float, ticks_passed: float) -> np.ndarray:
         ticks = [ticks_passed, *(tick for tick in trade.monitoring_ticks if tick > 0), trade.ticks]
         exponent = 1j * waves * drift - 0.5 * waves**2 * variance + math.log(discount)
         over = cache(lambda length: np.exp(exponent * (length / (trade.ticks - ticks_passed))))

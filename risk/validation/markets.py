@@ -6,13 +6,13 @@ Only the pillars' dates and levels are ours, and the shape of the smile, which `
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import QuantLib as ql
 
 from risk.book import Book
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.dates import DAYS_A_YEAR, quantlib_date
 from risk.market.factors import factor
 from risk.market.grid import MarketGrid, Wiring
@@ -47,16 +47,16 @@ class QuantLibMarket:
         self.curve, self.vols = cache(self._curve), cache(self._vols)
         self._discount = cache(lambda currency, years: self.curve(currency).discount(years))  # pairs share dates
 
-    def _dates(self, years: Sequence[float] | Array) -> list[Any]:
+    def _dates(self, years: Sequence[float] | Array) -> list[ql.Date]:
         return [self.today + round(each * DAYS_A_YEAR) for each in years]
 
-    def _curve(self, currency: str) -> Any:
+    def _curve(self, currency: str) -> ql.DiscountCurve:
         """A QuantLib zero curve: log-linear in discount factors, with a flat zero rate past the last pillar."""
         names, years = self.layout.curve(currency)
         rates, years = self.market.levels[[*names, names[-1]]].to_numpy(), np.append(years, FAR_DAYS / DAYS_A_YEAR)
         return ql.DiscountCurve(self._dates([0, *years]), [1.0, *np.exp(-rates * years)], ql.Actual365Fixed())
 
-    def _vols(self, wiring: Wiring, shift: float) -> Any:
+    def _vols(self, wiring: Wiring, shift: float) -> ql.BlackVarianceCurve:
         assert wiring.vols
         names, years = wiring.vols
         vols = [self._atm_vol(name, time) + shift for name, time in zip(names, years, strict=True)]
@@ -97,7 +97,7 @@ class QuantLibMarket:
 class Bumped:
     """The `Inputs` of a book's priced trades, today and under each bump that their Greeks need."""
 
-    def __init__(self, book: Book, market: Market, strikes: Array, with_smile: Any, fineness: float) -> None:
+    def __init__(self, book: Book, market: Market, strikes: Array, with_smile: Mask, fineness: float) -> None:
         grid, theirs = book.grid, QuantLibMarket(market)
         assert isinstance(grid, MarketGrid)
         self.theirs, self.book, self.strikes, self.with_smile = theirs, book, strikes, with_smile
@@ -148,7 +148,7 @@ class Bumped:
                 shapes[slices, :, 3:5] = (grid.matrix() @ state).reshape(-1, QUANTITIES, 2)[slices]
         return shapes
 
-    def inputs(self, rows: Any, spot_step: Array) -> Array:
+    def inputs(self, rows: Indices, spot_step: Array) -> Array:
         """Trades x bumps x the fields of `Inputs`. `spot_step` is in the units of spot."""
         spot = self.spot[rows, None] + spot_step[:, None] * SPOT
         forward, total_vol, skew = spot * self.growth[rows], self.total_vol[rows].copy(), np.zeros(spot.shape)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ MONITORING_DATES_A_YEAR = {"daily": 252, "weekly": 52, "monthly": 12}
 LEVELS = ("barrier", "barrier_low", "barrier_high")
 
 
-def has_live_barrier(trades: pd.DataFrame) -> Any:
+def has_live_barrier(trades: pd.DataFrame) -> pd.Series | bool:
     return trades["barrier_type"].notna() & (trades["status"] == "live") if "barrier_type" in trades else False
 
 
@@ -41,7 +40,7 @@ def with_lognormal_averages(book: Book) -> Book:
     )
 
 
-def _where(which: Any, edited: pd.DataFrame, typed: pd.DataFrame) -> pd.DataFrame:
+def _where(which: pd.Series | bool, edited: pd.DataFrame, typed: pd.DataFrame) -> pd.DataFrame:
     """The edit for these rows alone, as a ticket's other legs may not take it."""
     if np.all(which):
         return edited

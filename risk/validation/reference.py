@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from risk import progress
 from risk.book import Book
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.history import History
 from risk.validation.contracts import engine_for, timed
-from risk.validation.engines import Engine, Unfit, asian, own_date
+from risk.validation.engines import Engine, TradeRow, Unfit, asian, own_date
 from risk.validation.lattice import average_option, discrete_barrier
 from risk.validation.markets import RATE_STEP, Bumped, Inputs
 
@@ -32,13 +31,13 @@ class Reference:
     described: pd.DataFrame  # check, engine, and why_not_quantlib
 
 
-def on_flat_market(terms: pd.DataFrame) -> Any:
+def on_flat_market(terms: pd.DataFrame) -> Mask:
     """The trades for which the engines take neither a smile nor a term structure."""
     return (terms["undecided"] | (terms["payoff"] == "average")).to_numpy()
 
 
 def reference_figures(
-    book: Book, terms: pd.DataFrame, history: History, fineness: float = 1.0, *, smile: bool = True
+    book: Book, terms: pd.DataFrame, history: History, fineness: float = 1.0, *, smile: Mask | bool = True
 ) -> Reference:
     """For a book of priced trades and their `contracts`. The steps in spot and time are divided by `fineness`."""
     has_smile = book.grid.has_smile[book.slice_of] & terms["strike"].notna().to_numpy() & ~on_flat_market(terms) & smile
@@ -64,7 +63,7 @@ def reference_figures(
     return Reference(values, tolerances, frame)
 
 
-def _choose(trade: Any, today: Inputs, bumped: Bumped, history: History) -> tuple[str, Engine, str]:
+def _choose(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> tuple[str, Engine, str]:
     try:
         return QUANTLIB, engine_for(trade, today, bumped, history), ""
     except Unfit as reason:
@@ -83,7 +82,7 @@ def _prices(engine: Engine, bumps: list[list[float]]) -> list[float]:
 
 
 def _figures(
-    bumped: Bumped, rows: Any, terms: pd.DataFrame, engines: list[Engine], fineness: float
+    bumped: Bumped, rows: Indices, terms: pd.DataFrame, engines: list[Engine], fineness: float
 ) -> tuple[Array, Array]:
     precision, relative, share = np.array([engine[2:] for engine in engines]).reshape(-1, 3).T
     spot, total_vol, book = bumped.spot[rows], bumped.total_vol[rows, 0], bumped.book

@@ -1,7 +1,7 @@
 """Our book and market, altered as a vendor might have them. Everything is then valued by the core, as it stands."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
@@ -38,7 +38,7 @@ Edit = Callable[[pd.DataFrame, pd.DataFrame, History], pd.DataFrame]  # position
 BUSINESS_DAYS_A_YEAR = 252
 
 
-def set_cells(typed: pd.DataFrame, trades: pd.DataFrame, history: History, **cells: Any) -> pd.DataFrame:
+def set_cells(typed: pd.DataFrame, trades: pd.DataFrame, history: History, **cells: object) -> pd.DataFrame:
     return typed.assign(**cells)
 
 
@@ -107,7 +107,7 @@ class AlteredWiring(Wiring):
             spot_years = np.array([self.layout.spot_years(self.subject.underlying)])
             yield from self._accrual(LOG_DISCOUNT, where, self.domestic, spot_years, 1.0)
 
-    def _accrual(self, quantity: int, where: Indices, curve: Curve, years: Array, sign: Any) -> Entries:
+    def _accrual(self, quantity: int, where: Indices, curve: Curve, years: Array, sign: Array | float) -> Entries:
         changes = self.changes
         if quantity in (CARRY, LOG_DISCOUNT):
             if (changes.rate_basis, changes.compounding) != (DAYS_A_YEAR, "continuous"):
@@ -145,10 +145,10 @@ class Repricer:
     table: Table
     history: History
     settings: PricingSettings
-    _markets: dict[Any, Market] = field(default_factory=dict)
-    _loaded: dict[Any, tuple[Indices, Book]] = field(default_factory=dict)
-    _typed: tuple[Any, Any] = (), None  # some trades, and their rows of the positions
-    _wirings: dict[Any, Wiring] = field(default_factory=dict)
+    _markets: dict[Hashable, Market] = field(default_factory=dict)
+    _loaded: dict[Hashable, tuple[Indices, Book]] = field(default_factory=dict)
+    _typed: tuple[Indices, pd.DataFrame] | None = None  # some trades, and their rows of the positions
+    _wirings: dict[Hashable, Wiring] = field(default_factory=dict)
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -235,7 +235,7 @@ class Repricer:
 
     def read_ahead(self, wanted: Iterable[tuple[Changes, Indices]]) -> None:
         """Read the edited trades of many hypotheses together, as each reading costs what a thousand trades do."""
-        batches: dict[Any, dict[Any, tuple[Changes, Indices]]] = defaultdict(dict)
+        batches: dict[Hashable, dict[Hashable, tuple[Changes, Indices]]] = defaultdict(dict)
         for changes, rows in wanted:
             if changes.edits and len(rows) and not self._is_read(changes, rows):
                 key = self._key(changes)
@@ -250,7 +250,7 @@ class Repricer:
                 for key, (_, rows) in batch.items():
                     self._loaded[key] = rows, book.take(slice(start, start := start + len(rows)))
 
-    def _key(self, changes: Changes) -> tuple[Any, ...]:
+    def _key(self, changes: Changes) -> tuple[Hashable, ...]:
         return changes.edits, self._history(changes), changes.vanna_volga
 
     def _is_read(self, changes: Changes, rows: Indices) -> bool:
@@ -267,7 +267,7 @@ class Repricer:
         return book.take(np.searchsorted(loaded, rows))
 
     def _edited(self, changes: Changes, rows: Indices) -> pd.DataFrame:
-        if not _is_within(rows, self._typed[0]):
+        if self._typed is None or not _is_within(rows, self._typed[0]):
             self._typed = rows, positions_frame(self.table.take(self.book.table_rows[rows]))
         frame = self._typed[1].take(np.searchsorted(self._typed[0], rows)).reset_index(drop=True)
         resolved = self.trades.take(rows).reset_index(drop=True)
@@ -292,7 +292,7 @@ def on_new_grid(model_groups: Sequence[ModelGroup], others: Indices, first: int,
     return [renumbered(group) if "reads" in group.terms else group for group in model_groups]
 
 
-def _is_within(rows: Indices, ascending: Any) -> bool:
+def _is_within(rows: Indices, ascending: Indices) -> bool:
     return bool((np.searchsorted(ascending, rows, "right") > np.searchsorted(ascending, rows)).all())
 
 

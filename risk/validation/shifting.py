@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from risk.book import Book, ModelGroup
@@ -49,7 +50,7 @@ class ShiftedGrid(MarketGrid):
     def factors(self, slices: Indices) -> list[str]:
         return self.unshifted.factors(slices)
 
-    def underlying(self, slices: Indices) -> Any:
+    def underlying(self, slices: Indices) -> NDArray[np.str_]:
         return self.unshifted.underlying(slices)
 
 

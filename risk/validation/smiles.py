@@ -1,7 +1,6 @@
 """Whether each of today's smiles gives back its quotes, under QuantLib's deltas and prices."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +47,7 @@ def _implied_quotes(theirs: QuantLibMarket, atm: str) -> Iterator[tuple[str, flo
     def ours(strike: float) -> float:
         return float(total_vol_at(np.log(strike), fitted.total_vol, how.atm_shift, fitted.coefficients))
 
-    def calculator(side: int, total_vol: float) -> Any:
+    def calculator(side: int, total_vol: float) -> ql.BlackDeltaCalculator:
         return ql.BlackDeltaCalculator(side, kind, 1.0, discount, discount, total_vol)
 
     def at_delta(side: int, delta: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices, Mask
 from risk.kernel.compiling import callback, kernel
 from risk.kernel.maths import exp_in_range, where
 from risk.kernel.pointers import CACHE_LINE, FLOATS, aligned, call_at, floats_at
@@ -72,7 +72,7 @@ def _loop(formula: Formula) -> Any:
 
 @cache
 def _copying_loop() -> Any:
-    def copy(work: Any, apart: Any, _quantity: float, out: Any, scenarios: int) -> None:
+    def copy(work: Array, apart: Array, _quantity: float, out: Array, scenarios: int) -> None:
         for field in range(FX_ROW + 1):
             start = field * int(apart[0])
             for s in range(scenarios):
@@ -120,10 +120,10 @@ def _start_subject(work: KernelArray, s: int, converts: Lanes) -> None:
 
 @kernel
 def _accumulate(
-    formula: int, work: Array, places: Any, read_weights: Array, sum_masks: Any, summed: Any, state: Array,
-    place_of: Any, start: int, starts: Any, state_rows: Any, weights: Array, subject: Any, is_normal: Any,
-    has_smile: Any, atm_shift: Array, anchor: Array, local: bool, slices: Any, terms: Array, quantity: Array,
-    groups: Any, out: Array,
+    formula: int, work: Array, places: Indices, read_weights: Array, sum_masks: Indices, summed: Indices, state: Array,
+    place_of: Indices, start: int, starts: Indices, state_rows: Indices, weights: Array, subject: Indices,
+    is_normal: Mask, has_smile: Mask, atm_shift: Array, anchor: Array, local: bool, slices: Indices, terms: Array,
+    quantity: Array, groups: Indices, out: Array,
 ) -> None:  # fmt: skip
     """Add each trade's value, in the scenarios from `start` on, to its group's row of `out`.
 

@@ -1,9 +1,9 @@
 """A revaluation cut into tasks, and how one task is done."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -58,7 +58,7 @@ class Task(NamedTuple):
 
     model: Model
     trades: Indices
-    terms: Any
+    terms: Mapping[str, np.ndarray]
     slices: Indices
     quantity: Array
     groups: Indices  # each trade's place in `rows`
@@ -179,7 +179,7 @@ class Round:
         order = np.argsort(groups, kind="stable")
         return rows, np.add.reduceat(values[order], np.searchsorted(groups[order], np.arange(len(rows))))
 
-    def drive(self, kernel: Callable[..., None], scenarios: slice, *trades: Any) -> None:
+    def drive(self, kernel: Callable[..., None], scenarios: slice, *trades: np.ndarray) -> None:
         grid = self.grid
         kernel(
             self.state, self.place_of, scenarios.start, *grid.terms(self.roll_days), grid.subject, grid.is_normal,
@@ -192,7 +192,7 @@ class RoutineBatch:
     """The `Batch` that routines are given."""
 
     round: Round
-    terms: Any
+    terms: Mapping[str, np.ndarray]
     slices: Indices
     scenarios: slice
 

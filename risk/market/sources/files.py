@@ -139,7 +139,7 @@ def _opened(source: MarketSource, as_of: datetime.date | None, folder: Path, fra
     market = MarketFiles()
     try:
         entry = dated_path(source.file, as_of)
-        tables: Sequence[tuple[str, Any]] = (
+        tables: Sequence[tuple[str, Path | pd.DataFrame]] = (
             files_named(entry, folder, market.notes) if frame is None else [(entry, frame)]
         )
         files = list(_open(market, source, tables))
@@ -170,7 +170,9 @@ def _is_undated(file: SeriesFile) -> bool:
     return None in file.times and bool(np.isnat(file.times[None][0]))
 
 
-def _open(market: MarketFiles, source: MarketSource, tables: Sequence[tuple[str, Any]]) -> Iterator[SeriesFile]:
+def _open(
+    market: MarketFiles, source: MarketSource, tables: Sequence[tuple[str, Path | pd.DataFrame]]
+) -> Iterator[SeriesFile]:
     for name, table in tables:
         try:
             wanted = source.columns or ()
@@ -218,7 +220,7 @@ class _SourceReader:
         self.entry, self.source, self.conventions = entry, source.model_copy(update=defaults), conventions
         self.columns = ColumnReader(source, conventions)
         self.stated = {key for key in source.model_fields_set if getattr(source, key)}
-        self._sources: dict[tuple[Any, ...], MarketSource] = {}
+        self._sources: dict[tuple[object, ...], MarketSource] = {}
         self._read: dict[Ticker, tuple[RiskFactor, MarketSource, float] | str] = {}
 
     def read(self, file: SeriesFile) -> MarketFile:
@@ -260,7 +262,7 @@ class _SourceReader:
         )
         if unknown := [code for code in codes if code not in conventions.currencies]:
             return conventions.unknown_currency(unknown[0])
-        brought: dict[str, Any] = {"unit": "percent"} if ticker.vendor else {}
+        brought: dict[str, object] = {"unit": "percent"} if ticker.vendor else {}
         if ticker.quotes:
             day_count = conventions.currencies[quoted.subject].day_count
             brought |= {"quotes": ticker.quotes, "coupons_per_year": 1, "day_count": day_count}

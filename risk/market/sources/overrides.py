@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ Found = list[tuple[MarketFile, Origin]]
 
 def apply_overrides(
     table: Table, files: Sequence[MarketFile], as_of: datetime.date | None
-) -> tuple[list[Origin], list[dict[str, Any]]]:
+) -> tuple[list[Origin], list[dict[str, str]]]:
     """Take the overridden quotes out of `files`. Returns the quotes that replace them, and a record of each change.
 
     Faults are added to `table.problems`. A row dated after `as_of` is not applied.
@@ -36,7 +35,7 @@ def apply_overrides(
     table.refuse(table.blank("value"), "value", f"is missing; give the right quote, or write {DROP}")
     table.refuse(table.blank("reason"), "reason", "is missing; say why, as the report shows it")
     known_days = np.unique(np.concatenate([file.days for file in files]))
-    added, records, done = [], [], dict[tuple[Any, ...], int]()
+    added, records, done = [], [], dict[tuple[RiskFactor, np.datetime64], int]()
     for position in np.flatnonzero(~table.refused & ~(days > np.datetime64(as_of or "NaT", "D"))):
         row, day, is_drop = table.take(np.array([position])), days[position], values[position].lower() == DROP
         found, like = _named(names[position], files, is_drop=is_drop)
