@@ -146,8 +146,8 @@ def hashes_of(texts: ArrayLike) -> np.ndarray:
 def repeated(hashes: Sequence[Kept[np.ndarray]], count: int, space: Workspace, most: int | None = None) -> np.ndarray:
     """The 64-bit hashes that occur more than once among about `count`. Each part's are sorted.
 
-    A task takes one range of values from all parts, so its memory does not grow with the book. It gives at `most` so
-    many.
+    A task takes one range of values from all parts, so its memory does not grow with the book. It returns no more
+    than `most` of them.
     """
     shares = count // HASHES_AT_ONCE + 1
 

@@ -1,6 +1,6 @@
 """Objects that wait in files between the passes over a large book, so that memory holds one part at a time.
 
-A file is a pickle with its arrays laid out behind it. They are mapped, not read, so a pass pays for those that it uses.
+A file is a pickle with its arrays laid out behind it. They are memory-mapped, so only those in use are read.
 """
 
 import io

@@ -1,1 +1,1 @@
-"""Quotes, conventions and history, and how they become the slices that formulas read."""
+"""Quotes, conventions and history, and the zero curves and vol surfaces that are built from them."""

@@ -1,7 +1,7 @@
-"""The two conditions under which a vol surface is free of arbitrage, and a quick test of many smiles against them.
+"""Test many smiles at once for butterfly and calendar arbitrage.
 
-They are those of Gatheral and Jacquier (2014), Arbitrage-free SVI volatility surfaces, in the terms of our smile: x is
-the distance from the ATM strike in ATM total vols, and `level`, `slope` and `bend` are ln(vol / ATM vol) and its first
+The two conditions are those of Gatheral and Jacquier (2014), Arbitrage-free SVI volatility surfaces. Here x is the
+distance from the ATM strike in ATM total vols, and `level`, `slope` and `curvature` are ln(vol / ATM vol) and its first
 two derivatives in x. Dupire's local variance is in proportion to `forward_variance` over `density`.
 """
 
@@ -21,7 +21,7 @@ FEW_STRIKES = 20
 
 
 def strike_tables(count: int) -> tuple[Array, Array]:
-    """x at `count` strikes from wing to wing, and what each coefficient adds to level, slope and bend there.
+    """x at `count` strikes from wing to wing, and what each coefficient adds to level, slope and curvature there.
 
     The second table is 3 x coefficients x strikes.
     """
@@ -33,13 +33,13 @@ def strike_tables(count: int) -> tuple[Array, Array]:
 
 
 @register_jitable
-def density(x: Number, atm: Number, atm_shift: Number, square: Number, slope: Number, bend: Number) -> Number:
+def density(x: Number, atm: Number, atm_shift: Number, square: Number, slope: Number, curvature: Number) -> Number:
     """The density of spot over the lognormal one at this strike's vol. Below zero, a butterfly has a negative price.
 
     `atm` is the ATM total vol and `square` is (vol / ATM vol) squared.
     """
     lean, tilt = 1.0 - (x + atm_shift * atm) * slope, 0.5 * atm * square * slope
-    return lean * lean + square * (bend + slope * slope) - tilt * tilt
+    return lean * lean + square * (curvature + slope * slope) - tilt * tilt
 
 
 @register_jitable
@@ -53,11 +53,11 @@ def forward_variance(x: Number, atm: Number, atm_shift: Number, slope: Number, g
 
 
 def is_clear(smiles: Array, earlier: Indices, time_shares: Array, atm_shift: float) -> Mask:
-    """Whether each smile, and the surface back to the pillar before it, is well clear of arbitrage (pillars x cases).
+    """Whether each smile, and the surface back to the pillar before it, is far from arbitrage (pillars x cases).
 
-    `smiles` is pillars x (ATM total vol, then the coefficients) x cases, in whole lanes. Only the usual terms are read.
-    `earlier` has the place of the pillar before, or -1. A time share is 1 - earlier / own time, or zero if the calendar
-    is not to be tested.
+    `smiles` is pillars x (ATM total vol, then the coefficients) x cases, padded to whole SIMD lanes. Only the first
+    four coefficients are read. `earlier` has the index of the pillar before, or -1. A time share is 1 - earlier / own
+    time, or zero if calendar arbitrage is not to be tested.
     """
     found = np.empty((len(smiles), smiles.shape[2]))
     _screen(smiles, found, earlier, time_shares, float(atm_shift))
@@ -67,7 +67,7 @@ def is_clear(smiles: Array, earlier: Indices, time_shares: Array, atm_shift: flo
 @kernel
 def _screen(smiles: Array, found: Array, earlier: Indices, time_shares: Array, atm_shift: float) -> None:
     for at in range(len(earlier)):
-        # A first pillar's shape holds all the way back to today, where the total vol is nothing.
+        # A first pillar's shape holds all the way back to today, where the total vol is zero.
         before, scale = (at, 1e-6) if earlier[at] < 0 else (earlier[at], 1.0)
         for first in range(0, smiles.shape[2], LANES):
             _screen_lanes(smiles, found, at, before, first, scale, atm_shift, time_shares[at])
@@ -91,10 +91,10 @@ def _screen_lanes(
             for its in (shape, shape_before)
         )
         ratio, ratio_before = (exp_in_range(maximum(minimum(its[0], 50.0), -50.0)) for its in (now, before))
-        slope, bend, rise = 0.5 * (now[1] + before[1]), 0.5 * (now[2] + before[2]), now[0] - before[0]
+        slope, curvature, rise = 0.5 * (now[1] + before[1]), 0.5 * (now[2] + before[2]), now[0] - before[0]
         least = CLEAR * time_share
         butterflies = (density(x, atm, shift, ratio * ratio, now[1], now[2]) > CLEAR) & (
-            density(x, atm_between, shift, ratio * ratio_before, slope, bend) > CLEAR
+            density(x, atm_between, shift, ratio * ratio_before, slope, curvature) > CLEAR
         )
         calendars = (forward_variance(x, atm, shift, now[1], 1.0 - kept, kept * rise) > least) & (
             forward_variance(x, atm_before, shift, before[1], 1.0 - kept, rise) > least

@@ -1,4 +1,4 @@
-"""Single quotes that cannot be right. The bounds are wide: a real crisis passes, a slipped decimal point does not."""
+"""Bad ticks: quotes that jump too far from the day before. A real crisis passes; a slipped decimal point does not."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,7 @@
 """Fill quotes that are missing on a scenario day, as on a centre's holiday. A run of such days is a hole.
 
-Inside a hole a factor takes the moves that related quotes imply. When it is quoted again, what those leave of its own
-move is spread over the hole, most on the days that were most in doubt, so that its own move is kept in full.
+Inside a hole a factor takes the moves that related quotes imply. When it is quoted again, the rest of its true
+move is spread over the hole, in proportion to each day's residual variance. So its own move is kept in full.
 
 Regressions are fitted each quarter, to the year before. So a hole's quotes depend on nothing after its end, and neither
 on the positions nor on the length of any window.
@@ -39,7 +39,7 @@ class Holes(NamedTuple):
 
 
 class Bridge:
-    """`table` is `given` (factors x `days`), with short holes filled as `fill` is asked for them."""
+    """Fills short holes in the quotes on demand. `given` is factors x `days`, and `table` is its filled copy."""
 
     def __init__(self, layout: Layout, given: Array, days: Days, scenario_days: Days, is_log: Mask) -> None:
         self.layout, self.given, self.days, self.scenario_days = layout, given, days, scenario_days
@@ -51,12 +51,11 @@ class Bridge:
         ending, after = np.nonzero((edges > 0) & (np.arange(len(self.rows)) >= self.first_quote[:, None]))
         self.holes = Holes(factors, before, after[is_quoted[ending, self.first_quote[ending]]] + 1)
         most_days = layout.conventions.settings.history.max_gap_days
-        self.reach = (
-            np.searchsorted(scenario_days, scenario_days + most_days, "right") - 1
-        )  # the last day in bridging range
+        # From each day, the last one that is near enough to bridge to.
+        self.reach = np.searchsorted(scenario_days, scenario_days + most_days, "right") - 1
         self._is_waiting = np.minimum(self.holes.after, len(self.rows) - 1) <= self.reach[before]
         self._quarter_of = scenario_days.astype("datetime64[M]").astype(int) // 3
-        self._implied: dict[int, tuple[int, Array, Array]] = {}  # by quarter: its first day, moves and their doubt
+        self._implied: dict[int, tuple[int, Array, Array]] = {}  # by quarter: its first day, moves and standard errors
 
     def fill(self, rows: Indices) -> None:
         """Bridge the short holes that take in any of these rows of `days`."""
@@ -77,7 +76,7 @@ class Bridge:
         return since
 
     def until(self, day: np.datetime64) -> "Bridge":
-        """The bridge as it stood on an earlier scenario day."""
+        """The bridged quotes as they were known on an earlier scenario day, for a backtest without look-ahead."""
         last, holes = int(np.searchsorted(self.scenario_days, day)), self.holes
         days = slice(self.rows[last] + 1)
         if ((holes.before < last) & (last < self.first_quote[holes.factor] + FIRST_DAYS)).any():
@@ -97,8 +96,8 @@ class Bridge:
         for length in np.unique(lengths):
             factors, before, after = (part[:, None] for part in holes.take(lengths == length))
             days, is_open = before + 1 + np.arange(length), after > last
-            moves, doubt = self._implied_moves(np.broadcast_to(factors, days.shape), days)
-            path, shares = moves.cumsum(axis=1), (doubt**2).cumsum(axis=1)
+            moves, errors = self._implied_moves(np.broadcast_to(factors, days.shape), days)
+            path, shares = moves.cumsum(axis=1), (errors**2).cumsum(axis=1)
             start, end = self._same_contract(factors, before, days), self._scaled[factors, days[:, -1:]]
             for row in np.flatnonzero(np.isnan(start[:, -1]) & np.isin(factors[:, 0], list(self._rolls))):
                 start[row, np.isnan(start[row])] = self._farthest_start(
@@ -114,7 +113,7 @@ class Bridge:
             table[factors, self.rows[days]] = np.where(days < after, levels, table[factors, self.rows[days]])
 
     def _farthest_start(self, place: int, before: int, after: int, last: int) -> float:
-        """Across a roll the farthest nearby has no earlier quote, so it moves as the contract before it did."""
+        """The starting level of the farthest nearby across a roll. It moves as the contract before it did."""
         quoted, own = factor(self.layout.names[place]), self._scaled[place]
         nearer = self.layout.position.get(Kind.COMMODITY.factor(quoted.subject, f"M{int(quoted.tenor[1:]) - 1}"), -1)
         if after > last:
@@ -204,22 +203,23 @@ class Bridge:
         return [(np.array(prices, np.intp), 0), *((np.array(prices + own), len(prices)) for own in members.values())]
 
     def _implied_moves(self, factors: Indices, days: Indices) -> tuple[Array, Array]:
-        moves, doubt, quarters = np.empty(days.shape), np.empty(days.shape), self._quarter_of[days]
+        """The moves that regression implies for these factors on these days, and their standard errors."""
+        moves, errors, quarters = np.empty(days.shape), np.empty(days.shape), self._quarter_of[days]
         needed = np.unique(quarters).tolist()
         if new := [quarter for quarter in needed if quarter not in self._implied]:
             self._moves, self._families  # noqa: B018 - made once, before the threads share them
             with threads.without_blas_threads():
                 self._implied.update(zip(new, threads.in_order(self._imply_quarter, new), strict=True))
         for quarter in needed:
-            (first, its_moves, its_doubt), inside = self._implied[quarter], quarters == quarter
+            (first, its_moves, its_errors), inside = self._implied[quarter], quarters == quarter
             cells = factors[inside], days[inside] - first
-            moves[inside], doubt[inside] = its_moves[cells], its_doubt[cells]
-        return moves, doubt
+            moves[inside], errors[inside] = its_moves[cells], its_errors[cells]
+        return moves, errors
 
     def _imply_quarter(self, quarter: int) -> tuple[int, Array, Array]:
         first, end = np.searchsorted(self._quarter_of, [quarter, quarter + 1])
         moves, holes = self._moves[:, first:end].copy(), self.holes
-        edges, doubt = np.zeros((len(moves), end - first + 1), np.int8), np.zeros_like(moves)
+        edges, errors = np.zeros((len(moves), end - first + 1), np.int8), np.zeros_like(moves)
         starts, stops = holes.before + 1, np.minimum(holes.after, self.reach[holes.before]) + 1
         np.add.at(edges, (holes.factor, starts.clip(first, end) - first), 1)
         np.add.at(edges, (holes.factor, stops.clip(first, end) - first), -1)
@@ -230,7 +230,7 @@ class Bridge:
             for family, own in self._families:
                 if len(targets := own + np.flatnonzero(sample_ends[family[own:]] == sample_end)):
                     sample = self._moves[family, max(sample_end - SAMPLE_DAYS, 0) : sample_end]
-                    its_moves, its_doubt = moves[family], doubt[family]
-                    imply_moves(sample, targets, is_wanted[family[targets]], its_moves, its_doubt)
-                    moves[family], doubt[family] = its_moves, its_doubt
-        return first, moves, doubt
+                    its_moves, its_errors = moves[family], errors[family]
+                    imply_moves(sample, targets, is_wanted[family[targets]], its_moves, its_errors)
+                    moves[family], errors[family] = its_moves, its_errors
+        return first, moves, errors

@@ -1,4 +1,4 @@
-"""Quotes that cannot be right. The bounds are wide: a real crisis passes, a slipped decimal point does not."""
+"""Plausibility checks on today's quotes: wrong units, inverted pairs, impossible smiles, inconsistent crosses."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +26,7 @@ LARGEST_RATE, LARGEST_DEVELOPED_RATE, TINY_RATE = 1.0, 0.24, 0.002
 LARGEST_CROSS_GAP = 0.02  # sources fix at different times of day
 LARGEST_POINTS_GAP = 5e-4
 REALISED_DAYS = 250
-RECENT_DAYS = 20  # a leap in these puts today's level in doubt
+RECENT_DAYS = 20  # a bad tick in these days puts today's level in doubt
 # A managed rate hardly moves while options price its break, so implied vols up to these pass whatever is realised.
 PEG_BREAK_VOL, HARD_PEG_BREAK_VOL = 1.0, 0.1
 LARGEST_BRIDGED_MOVE = 6  # times the size that one daily move in ten exceeds
@@ -53,6 +53,7 @@ def implausible_quotes(history: History, names: Sequence[str]) -> list[Problem]:
 
 
 def _wrong_scale(history: History, name: str) -> str:
+    """Why a quote looks inverted or in the wrong unit; "" if it does not."""
     level, quoted = history.today.levels[name], factor(name)
     if quoted.is_fx_spot:
         dearer, cheaper = (quoted.subject[:3], quoted.subject[3:])[:: 1 if level > 1 else -1]
@@ -108,7 +109,7 @@ def undeclared_rates(history: History, names: Sequence[str]) -> list[str]:
 
 
 def doubtful_bridges(history: History, bridged: pd.DataFrame, days: Days) -> list[str]:
-    """A finding for bridged quotes that leap, as one does that follows a wrong quote of a factor that no book holds."""
+    """A finding for bridged quotes that jump. They may follow a wrong quote of a factor that no book holds."""
     if not len(bridged) or len(days) < RECENT_DAYS:
         return []
     steps = history.steps(bridged["factor"].unique().tolist(), days).abs()
@@ -153,7 +154,7 @@ def _looks_like_decimals(history: History, name: str) -> bool:
 
 
 def realised_vol(history: History, underlying: str, is_normal: bool = False) -> float:
-    """A year's vol from the mean absolute daily move, which one bad tick hardly changes; 0 if it is unknown."""
+    """The annualised vol from the mean absolute daily move, which one bad tick hardly changes; 0 if it is unknown."""
     named = history.layout.named(Kind.COMMODITY, underlying)
     try:
         closes = history.quoted(named[0])[1] if named else history.prices(underlying).to_numpy()

@@ -1,4 +1,4 @@
-"""Default conventions of currencies, pairs and commodities, under the config's changes."""
+"""Default market conventions of currencies, pairs and commodities, which the config may change."""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -11,6 +11,8 @@ from risk.market.settings import CommoditySettings, MarketSettings, PairSettings
 
 @dataclass(frozen=True)
 class Currency:
+    """A currency's settlement calendar, deposit day count and spot lag."""
+
     calendar: str = "WeekendsOnly"
     day_count: int = 360
     point: float | None = None  # of pairs quoted in this currency; None where screens differ
@@ -101,6 +103,8 @@ def premium_rank(currency: str) -> int:
 
 
 class Conventions:
+    """The conventions in force: the defaults, with the config's changes."""
+
     def __init__(self, settings: MarketSettings | None = None) -> None:
         self.settings = settings or MarketSettings()
         self.currencies = dict(CURRENCIES)

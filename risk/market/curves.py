@@ -18,10 +18,10 @@ _quantlib_date = threading.Lock()
 
 
 def accrual_weights(pillars: Array, years: Array) -> tuple[NDArray[np.intp], NDArray[np.intp], Array, Array]:
-    """Two pillars and the weights on their levels that give level x time at `years`.
+    """Linear interpolation of rate x time, or of total variance: the two pillars around `years`, and their weights.
 
-    That product (rate x time, or variance) is linear between pillars; outside them the level is flat. A time on a
-    pillar belongs to the stretch before it, which is the one that it moves into as time passes.
+    Outside the pillars the rate or vol is flat. A time on a pillar belongs to the interval before it, which is the one
+    that it moves into as time passes.
     """
     reached = np.searchsorted(pillars, years - 1e-12)
     upper = np.minimum(reached, len(pillars) - 1)

@@ -12,12 +12,12 @@ from risk.kernel.arrays import Array, Mask
 from risk.kernel.maths import NORMAL_PEAK
 from risk.market.smile import option_value
 
-DEVIATIONS = np.sinh(np.linspace(5.5, -5.5, 221))  # of the ATM total vol, from far out of the money to far in it
+TRIAL_STRIKES = np.sinh(np.linspace(5.5, -5.5, 221))  # in ATM total vols, from far out of the money to far in it
 FARTHEST, HALVINGS = 50.0, 52
 
 
 def bisect(is_past: Callable[[Array], Mask], before: Array, past: Array) -> Array:
-    """Where `is_past` turns true between two bounds, for many cases at once."""
+    """Bisection for many cases at once: where `is_past` turns true between two bounds."""
     for _ in range(HALVINGS):
         middle = 0.5 * (before + past)
         turned = is_past(middle)
@@ -37,7 +37,7 @@ def strike_at_delta(total_vol_at: Callable[[Array], Array], delta: Array, premiu
         d1 = 0.5 * total_vol - strike / total_vol
         return (np.exp(strike) * ndtr(sign * (d1 - total_vol)) if premium_adjusted else ndtr(sign * d1)) >= abs(delta)
 
-    strikes = np.multiply.outer(DEVIATIONS, sign * total_vol_at(np.zeros(np.shape(delta)))).clip(-FARTHEST, FARTHEST)
+    strikes = np.multiply.outer(TRIAL_STRIKES, sign * total_vol_at(np.zeros(np.shape(delta)))).clip(-FARTHEST, FARTHEST)
     first = is_reached(strikes).argmax(axis=0)[None]
     before, past = (np.take_along_axis(strikes, at, axis=0)[0] for at in (first - 1, first))
     return np.where(first[0] > 0, bisect(is_reached, before, past), np.nan)
@@ -46,7 +46,7 @@ def strike_at_delta(total_vol_at: Callable[[Array], Array], delta: Array, premiu
 def strangle_miss(
     total_vol_at: Callable[[Array], Array], one_vol: Array, delta: Array, premium_adjusted: bool
 ) -> Array:
-    """How far above `one_vol` a smile prices the market strangle that is struck at it, in total vol to first order."""
+    """The smile's price of a market strangle less its price at `one_vol`, divided by vega to give a total vol."""
     signs = np.array([[1.0], [-1.0]])
     strikes = strike_at_delta(lambda _: one_vol, signs * delta, premium_adjusted)
     miss = option_value(strikes, total_vol_at(strikes), signs) - option_value(strikes, one_vol, signs)

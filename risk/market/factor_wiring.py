@@ -1,4 +1,4 @@
-"""Slices that hold one risk factor as it is, for sensitivities that another system has worked out."""
+"""The market inputs of imported sensitivities. Each reads one risk factor as it is, with no interpolation."""
 
 from risk.kernel.arrays import Array, Indices
 from risk.market.factors import RiskFactor, factor
@@ -18,7 +18,7 @@ def underlying_of_factor(quoted: RiskFactor, layout: Layout) -> str:
 
 
 def factor_subject(name: str, layout: Layout) -> Subject:
-    """Raises `Missing` if the market cannot move this factor."""
+    """What a sensitivity to this factor reads from the market. Raises `Missing` if the market cannot move it."""
     quoted, conventions = factor(name), layout.conventions
     underlying = underlying_of_factor(quoted, layout)
     if not quoted.is_fx_spot and name not in layout.position:
@@ -37,9 +37,9 @@ def factor_subject(name: str, layout: Layout) -> Subject:
 
 
 class FactorWiring(Wiring):
-    """A price is the slice's spot. An ATM vol is its total vol, and any other factor minus its log discount.
+    """Passes one risk factor through a slice: a price as spot, an ATM vol as total vol, any other as -log discount.
 
-    So the slice is as if a year long, and vega and rho come out as they were given. Rates and vols are not converted.
+    The slice is a year long, so vega and rho come out as they were given. Rates and vols need no FX conversion.
     """
 
     def __init__(self, layout: Layout, subject: Subject) -> None:

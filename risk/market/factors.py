@@ -159,7 +159,7 @@ def inverted(pair: str) -> str:
 
 
 def face_each_other(name: str, other: str) -> bool:
-    """Whether two spots or risk reversals have a currency on opposite sides, as those of USDDKK and EURUSD do."""
+    """Whether two spots or risk reversals have a currency on opposite sides, as USDDKK and EURUSD do."""
     one, two = factor(name), factor(other)
     has_direction = one.is_fx_spot or one.quote.startswith("RR")
     are_pairs = len(one.subject) == len(two.subject) == 6

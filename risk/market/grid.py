@@ -23,7 +23,7 @@ from risk.market.slice_weights import SliceWeights, arranged
 from risk.pricing.slices import CARRY, LOG_DISCOUNT, LOG_FX, LOG_SPOT, QUANTITIES, SKEW, SMILE_TERMS, VARIANCE
 
 Entries = Iterator[tuple[int, Indices, Indices | int, Array | float]]  # quantity, slices, state rows, weights
-MOST_KEPT = 200  # matrices along paths, which every block of scenarios asks for again
+MOST_KEPT = 200  # matrices along paths, cached because every block of scenarios needs them
 
 
 @dataclass(eq=False, kw_only=True)
@@ -60,7 +60,7 @@ class Grid(ABC):
         """The name that `Market.bumps` knows each slice by."""
 
     def matrix(self, roll_days: float = 0.0) -> sparse.csr_array:
-        """Row `QUANTITIES x slice + quantity` gives that quantity from the state."""
+        """The sparse matrix that interpolates slices from the state. Its rows are `QUANTITIES x slice + quantity`."""
         if roll_days not in self._matrices:
             years, delivery = self.rolled(np.arange(len(self)), roll_days)
             self._matrices[roll_days] = self._build(np.arange(len(self)), years, delivery, delivery)
@@ -80,7 +80,10 @@ class Grid(ABC):
         return self._build(slices, years, spot + share * (delivery - spot), share * delivery, quantities=SKEW)
 
     def path(self, slices: Indices, years: Array, roll_days: float) -> tuple[Indices, sparse.csr_array]:
-        """Each point's place among the distinct ones, and their matrix: log forwards, variances, log discounts."""
+        """The term structure at times before expiry, for simulations and solvers.
+
+        Gives each point's index among the distinct ones, and the matrix of their log forwards, variances and discounts.
+        """
         key = slices.tobytes(), years.tobytes(), roll_days
         if (found := self._paths.get(key)) is None:
             points, place = np.unique(slices + 1j * years, return_inverse=True)
@@ -110,7 +113,7 @@ class Grid(ABC):
         return self.subject[slices]
 
     def pillars(self, one_slice: int) -> Array:
-        """The years, in order, at which the slice's term structures of vols and rates bend."""
+        """The years, in order, of the pillars of the slice's zero curves and vols."""
         return np.empty(0)
 
     def rolled(self, slices: Indices, roll_days: float) -> tuple[Array, Array]:
@@ -187,6 +190,7 @@ class Wiring:
                     yield VARIANCE + power, where, rows + power, self.flip**power * sizes
 
     def _accrual(self, quantity: int, where: Indices, curve: Curve, years: Array, sign: Array | float) -> Entries:
+        """The weights that give `sign` x rate x time on a zero curve, or total variance on a vol curve."""
         rows = np.array([self.layout.state.first_row[name] for name in curve.names])
         lower, upper, on_lower, on_upper = _accrual_weights(curve.years.tobytes(), years.tobytes())
         yield quantity, where, rows[lower], sign * on_lower

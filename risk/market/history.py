@@ -222,7 +222,7 @@ class History:
         return _frame(steps, self.quotes.table.index[rows[1:]], names)
 
     def own_levels(self, name: str, days: Days) -> Array:
-        """As `levels`, but NaN wherever the factor itself is not quoted."""
+        """One factor's levels, with NaN wherever it is not itself quoted."""
         rows = np.searchsorted(self.days, days)
         levels = self._with_holes_bridged(rows).on([name], rows)[name]
         return np.where(np.isnan(self._given.quoted[name][rows]), np.nan, levels)

@@ -20,12 +20,12 @@ TARGETS_AT_ONCE = 512  # so that no square of factors is held
 
 
 def imply_moves(
-    sample: Array, targets: NDArray[np.intp], is_wanted: NDArray[np.bool_], moves: Array, doubt: Array
+    sample: Array, targets: NDArray[np.intp], is_wanted: NDArray[np.bool_], moves: Array, errors: Array
 ) -> None:
     """Fill `moves` (factors x days) in place, for the `targets` in turn, where `is_wanted` (targets x days).
 
     `sample` (factors x earlier days) gives the correlations. A move that is filled serves the later targets, so
-    quotes that are missing together stay together. `doubt` is each move's standard error in units of its factor's
+    quotes that are missing together stay together. `errors` has each move's standard error in units of its factor's
     vol: zero for a real move, and one where nothing is related.
     """
     is_known = ~np.isnan(sample := np.ascontiguousarray(sample))
@@ -42,7 +42,7 @@ def imply_moves(
         correlations[(correlations**2 * shared < SIGNIFICANCE**2) | (shared < FEWEST_DAYS)] = 0.0
         # Rounded, so that the last bits of a matrix product never decide between equal candidates.
         correlations = correlations.round(4)
-        _imply(sample, is_known, vols, correlations, targets[these], is_wanted[these], moves, doubt, chosen, scratch)
+        _imply(sample, is_known, vols, correlations, targets[these], is_wanted[these], moves, errors, chosen, scratch)
 
 
 @kernel
@@ -54,7 +54,7 @@ def _imply(
     targets: NDArray[np.intp],
     is_wanted: NDArray[np.bool_],
     moves: Array,
-    doubt: Array,
+    errors: Array,
     chosen: NDArray[np.intp],
     scratch: Array,
 ) -> None:
@@ -79,9 +79,9 @@ def _imply(
                 other = regressors[at]
                 most = LARGEST_MOVE / math.sqrt(max(1 - related[at] ** 2, RIDGE))
                 move += slopes[at] * min(max(moves[other, day] / vols[other], -most), most)
-                inherited += slopes[at] * related[at] * doubt[other, day]
+                inherited += slopes[at] * related[at] * errors[other, day]
             moves[target, day] = move * vols[target]
-            doubt[target, day] = math.sqrt(min(max(unexplained, RIDGE) + inherited**2, 1.0))
+            errors[target, day] = math.sqrt(min(max(unexplained, RIDGE) + inherited**2, 1.0))
 
 
 @register_jitable

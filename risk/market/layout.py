@@ -27,9 +27,7 @@ class Missing(Exception):
 
 
 class Curve(NamedTuple):
-    """The pillars of a zero curve or of an ATM vol term structure: factors by tenor, and their years from the as-of
-    date.
-    """
+    """The pillars of a zero curve or an ATM vol term structure: factors by tenor, and their years from today."""
 
     names: list[str]
     years: Array
@@ -53,7 +51,7 @@ class Surface:
     expiries: Days
     wings: dict[str, list[str]]  # by ATM factor: RR25, BF25 and perhaps RR10, BF10; only where a smile is quoted
     convention: SmileConvention
-    pillars: dict[tuple[str, ...], "Pillars"] = field(default_factory=dict)  # kept by markets, for the quotes named
+    pillars: dict[tuple[str, ...], "Pillars"] = field(default_factory=dict)  # a cache, by the quotes in use
 
     @cached_property
     def borrowed(self) -> dict[str, dict[str, float]]:
@@ -86,6 +84,8 @@ class Surface:
 
 
 class Layout:
+    """The structure of a day's market, without its levels: which factors make up each cross, curve and surface."""
+
     def __init__(self, names: Sequence[str], as_of: np.datetime64, conventions: Conventions) -> None:
         self.names, self.as_of, self.conventions = list(names), as_of, conventions
         self.currency = conventions.settings.currency
@@ -185,6 +185,7 @@ class Layout:
         return self._delta_accruals[atm]
 
     def curve(self, currency: str) -> Curve:
+        """The pillars of a currency's zero curve: its rates, or the forward points that imply it."""
         if currency not in self._curves:
             pair = self.implied.get(currency)
             names = by_tenor(self.named(Kind.FORWARD_POINTS, pair) if pair else self.named(Kind.RATE, currency))
@@ -247,6 +248,7 @@ class Layout:
         return Curve(names, years_between(self.as_of, dates))
 
     def _wings(self, subject: str, names: list[str]) -> dict[str, list[str]]:
+        """The risk reversals and butterflies that go with each ATM vol."""
         wings = {}
         for tenor in dict.fromkeys(factor(name).tenor for name in names if not factor(name).is_atm_vol):
             if self.conventions.has_normal_vols(subject):

@@ -1,4 +1,4 @@
-"""Today's levels, and the state that they give under scenarios."""
+"""Today's market, and its state under scenarios: shocked spots, zero rates, variances and fitted smiles."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ from risk.market.kinds import Kind, ShockKind
 from risk.market.layout import Curve, Layout, Missing, Surface
 from risk.market.pillars import Pillars
 from risk.market.scenario_set import ScenarioSet
-from risk.market.shocking import Shocking, are_finite, write_shocked
+from risk.market.shocking import ShockRules, are_finite, write_shocked
 from risk.market.smile import Smile
 from risk.market.surface_fit import fit_surface, write_smiles
 from risk.pricing.slices import SMILE_TERMS, vol_step_share
@@ -69,7 +69,7 @@ class Market:
         """These factors' levels (rows) in each scenario."""
         today, is_log, sources = self._shocks(scenarios, names)
         levels, zeros = np.empty((len(names), len(scenarios))), np.zeros(len(names))
-        how = Shocking(today, is_log, zeros, zeros + np.nan)
+        how = ShockRules(today, is_log, zeros, zeros + np.nan)
         write_shocked(how, scenarios.shocks, sources, levels, np.arange(len(names)))
         return levels
 
@@ -99,7 +99,7 @@ class Market:
             is_unused[surfaces[-1].state_rows[:, None] + np.arange(1 + SMILE_TERMS)] = False
         is_unused[places.rows] = False
         state[is_unused] = 0.0
-        how = Shocking(today, is_log, places.is_squared, places.floor)
+        how = ShockRules(today, is_log, places.is_squared, places.floor)
         write_shocked(how, scenarios.shocks, sources, state, places.rows)
         if not are_finite(state, places.rows):
             row, at = np.argwhere(~np.isfinite(state[places.rows]))[0]
@@ -112,7 +112,7 @@ class Market:
         return state
 
     def _add_smiles(self, state: Array, surfaces: list[Pillars]) -> None:
-        """Fill the smiles' rows, and raise the variance where the calendar needs it. Only what moves is fitted."""
+        """Fit the smiles whose quotes move, and write their rows. Calendar arbitrage raises the later variance."""
 
         def fit(task: tuple[Pillars, slice]) -> None:
             pillars, part = task[0], state[:, task[1]]
@@ -164,7 +164,7 @@ class Market:
         return Smile(found[0], found[1:])
 
     def vol_step_share(self, subject: str) -> float:
-        """How much of its usual step a difference in one of these vols may take; less if any smile is steep."""
+        """The share of its usual size that a finite-difference vol bump may have; less if any smile is steep."""
         smiles = list(self._todays_smiles(self.layout.surface(subject)).values())
         return float(vol_step_share(list(np.transpose(smiles)[1:])).min()) if smiles else 1.0
 
@@ -197,7 +197,7 @@ class Market:
         return float(np.exp(sum(weight * levels[name] for name, weight in weights.items())))
 
     def spot_shocks(self, underlying: str) -> dict[str, float]:
-        """The log shocks that raise this underlying by one log unit.
+        """The log shocks to quoted prices that raise this underlying's log spot by one.
 
         A pair's junior currency moves; all others stay put against USD.
         """

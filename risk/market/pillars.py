@@ -15,7 +15,7 @@ QUOTES_A_PILLAR = 5  # ATM, RR25, BF25, RR10, BF10
 
 
 class Pillars(NamedTuple):
-    """Arrays have a row for each pillar."""
+    """One vol surface's expiries and the positions of their quotes. Arrays have a row for each pillar."""
 
     subject: str
     convention: SmileConvention
@@ -24,7 +24,7 @@ class Pillars(NamedTuple):
     positions: Indices  # of `quotes` in the layout
     quote_rows: Indices  # of `quotes` in the state
     rows: Indices  # the places of the pillar's quotes in `quotes`, or -1
-    roots: Array  # of the years to expiry
+    roots: Array  # square roots of the years to expiry
     lenders: dict[int, dict[int, float]]  # for each pillar without a quoted smile, those that it averages
     earlier: Indices  # the pillar before, or -1
     time_shares: Array  # 1 - earlier / own time; zero if total variance may fall between the two

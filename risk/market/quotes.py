@@ -19,7 +19,7 @@ from risk.market.settings import MarketSettings, MarketSource
 from risk.market.sources import overrides
 from risk.market.sources.files import MarketFile, Origin, dated_path, read_files
 from risk.market.sources.listing import FileListing, listing
-from risk.market.sources.merging import Merged, settle_curves, settle_point_sizes
+from risk.market.sources.merging import MergedQuotes, check_curve_quotes, infer_point_sizes
 from risk.problems import InputError, Problem
 from risk.tables import read_table
 
@@ -98,11 +98,11 @@ def read_quotes(
     if not market.is_whole or not origins:
         remedy = "; ".join(quotes.warnings[:3]) or ("check its files" if market.files else "name a file under `market`")
         raise InputError(quotes.problems or f"there is no market data; {remedy}")
-    merged = Merged(quotes, _trading_days(quotes, market.files, replacements, as_of))
+    merged = MergedQuotes(quotes, _trading_days(quotes, market.files, replacements, as_of))
     days = np.concatenate([file.days for file in market.files])
     quotes.last_day = days[np.is_busday(days)].max(initial=merged.days[-1])
     quotes.read_until = partial(_read_anew, conventions.settings, folder.absolute(), frames)
-    settle_point_sizes(conventions, origins)
+    infer_point_sizes(conventions, origins)
     merged.add_all([*origins, *replacements])
     if any(map(is_delta_vol, merged.columns)):
         for quoted, levels, call in list(spreads(quotes, dict(merged.frame().items()))):
@@ -112,13 +112,13 @@ def read_quotes(
         merged.columns = {name: levels for name, levels in merged.columns.items() if not is_delta_vol(name)}
     if not merged.columns:
         raise InputError(quotes.problems or "the market has no quotes left; check the overrides")
-    settle_curves(quotes, list(merged.columns))
+    check_curve_quotes(quotes, list(merged.columns))
     quotes.table = merged.frame()
     if calendar := conventions.settings.history.calendar:  # a business day without any row is a hole, too
         index, days = quotes.table.index, np.arange(as_days(quotes.table.index[0]), quotes.as_of)
         business_days = pd.DatetimeIndex(days[np.is_busday(days, holidays=holidays(calendar))], name=index.name)
         quotes.table = quotes.table.reindex(index.union(business_days.as_unit(index.unit)))
-    _stand_in(quotes)
+    _apply_fixed_and_proxies(quotes)
     if by_delta := list(filter(is_delta_vol, quotes.table)):  # from the config's `fixed`
         made = {
             str(one.quoted): one.levels for one in spreads(quotes, {name: quotes.table[name] for name in quotes.table})
@@ -182,8 +182,8 @@ def _trading_days(
     return days[(is_weekday & (days < today)) | (days == today)]
 
 
-def _stand_in(quotes: Quotes) -> None:
-    """Apply the config's fixed factors, proxies and tolerance of old quotes, and record each use."""
+def _apply_fixed_and_proxies(quotes: Quotes) -> None:
+    """Apply the config's `fixed`, `proxies` and `stale_days`, and record each use."""
     settings, table = quotes.conventions.settings, quotes.table
     added: dict[str, pd.Series | float] = {}
     fixed = settings.fixed if isinstance(settings.fixed, dict) else dict.fromkeys(settings.fixed)

@@ -17,7 +17,7 @@ Selection = slice | list[int] | Indices | Mask
 
 
 class Scenarios(Protocol):
-    """A `ScenarioSet`, or a stand-in that makes each part of a long one when it is taken."""
+    """A `ScenarioSet`, or a generator of Monte Carlo scenarios that makes each part when it is taken."""
 
     @property
     def labels(self) -> pd.Index: ...

@@ -11,8 +11,8 @@ from risk.kernel.maths import Number, exp, only_if, where
 from risk.kernel.scenario_loops import RowAddresses, table_filler
 
 
-class Shocking(NamedTuple):
-    """How to shock each row that is written. Flags are ones and zeros."""
+class ShockRules(NamedTuple):
+    """Today's level of each row, and how to shock and transform it. Flags are ones and zeros."""
 
     today: Number
     is_log: Number
@@ -24,16 +24,18 @@ class ShockSize(NamedTuple):
     size: Number
 
 
-def _shocked(how: Shocking, shock: ShockSize) -> Number:
+def _shocked(how: ShockRules, shock: ShockSize) -> Number:
     level = only_if(how.is_log > 0.0, lambda: how.today * exp(shock.size), how.today + shock.size)
     return where(level <= how.floor, np.nan, where(how.is_squared > 0.0, level * level, level))
 
 
-def write_shocked(how: Shocking, shocks: Array, sources: NDArray[np.intp], out: Array, rows: NDArray[np.intp]) -> None:
+def write_shocked(
+    how: ShockRules, shocks: Array, sources: NDArray[np.intp], out: Array, rows: NDArray[np.intp]
+) -> None:
     """Write shocked levels into `rows` of `out`. `sources` are the matching rows of `shocks`, or -1 for no shock."""
     tables = RowAddresses(out.shape[1])
     given = np.where(sources[:, None] < 0, tables.of([np.zeros((1, out.shape[1]))], rows), tables.of([shocks], sources))
-    tables.fill(table_filler(_shocked, Shocking, ShockSize), np.column_stack(how), given, out, rows)
+    tables.fill(table_filler(_shocked, ShockRules, ShockSize), np.column_stack(how), given, out, rows)
 
 
 @kernel

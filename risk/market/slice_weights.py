@@ -1,8 +1,8 @@
-"""A grid's matrix, arranged so that the kernel multiplies as little as it can.
+"""A grid's sparse matrix, arranged so that the revaluation kernel needs fewer multiplications.
 
-Two things save four of the ten products in a pair's slice. The carry's rows take in the log discount, which cancels the
-domestic curve, and the kernel takes it off again. And the carry's small terms, those of the spot lag, come last: they
-are the same in slice after slice, so the kernel keeps their sum.
+Two things save four of the ten products in a pair's slice. The log discount factor is added to the carry's rows, where
+it cancels the domestic curve, and the kernel subtracts it again. And the carry's small terms, those of the spot lag,
+come last: they are the same in slice after slice, so the kernel reuses their sum.
 """
 
 from typing import NamedTuple

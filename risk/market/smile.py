@@ -1,4 +1,4 @@
-"""From a pillar's quotes to its usual smile of four terms, for many scenarios at once.
+"""Fit a smile of four coefficients to ATM, risk reversal and butterfly quotes, for many scenarios at once in SIMD.
 
 Strikes are ln(strike / forward). Deltas, ATM strikes and the market strangle are as in Reiswich and Wystup (2010),
 FX Volatility Smile Construction.
@@ -29,7 +29,7 @@ ATM, RISK_REVERSAL, STRANGLE, DELTA, QUANTILE = 0, 1, 3, 5, 7
 
 
 class SmileQuotes(NamedTuple):
-    """Vols are multiplied by sqrt(years). Arrays are (cases,), or (deltas, cases) with 25 delta first."""
+    """Quotes as total vols: vol x sqrt(years). Arrays are (cases,), or (deltas, cases) with 25 delta first."""
 
     atm: Array
     risk_reversal: Array
@@ -53,11 +53,12 @@ class Smile(NamedTuple):
 
     @property
     def is_usual(self) -> bool:
-        """Whether four terms did, in which case every quote is repriced exactly."""
+        """Whether four coefficients were enough, in which case every quote is repriced exactly."""
         return not self.coefficients[USUAL_TERMS:].any()
 
 
 def total_vol_at(strike: Number, atm: Number, atm_shift: Number, coefficients: Sequence[Number] | Array) -> Number:
+    """The smile's total vol at a log strike. `atm` is the ATM total vol."""
     return atm * exp(log_vol_ratio(_moneyness(strike, atm, atm_shift), coefficients))
 
 
@@ -102,7 +103,7 @@ def _solve_lanes(
 ) -> None:  # fmt: skip
     """Find the smile strangles at which the smile prices the brokers' one-vol strangles right, by Broyden's method.
 
-    A case stands still once it is settled, so that it does not depend on its neighbours.
+    A case stops changing once it has converged, so that it does not depend on the other SIMD lanes.
     """
     atm, is_market, both = smiles.run(at, 0, first), market > 0.0, has_ten * 1.0 > 0.0
     # Without 10-delta quotes, the 25-delta ones are repeated.
@@ -115,7 +116,7 @@ def _solve_lanes(
     quoted = points.strikes(one_vols, is_market)
     wanted = [option_value(*point) for point in zip(quoted, one_vols, SIGNS, strict=True)]
     vegas = [NORMAL_PEAK * exp(-0.5 * (d1 := 0.5 * v - k / v) * d1) for k, v in zip(quoted, one_vols, strict=True)]
-    strangles, inverse_slope = Variable(atm, tuple(butterflies)), Variable(atm, (1.0, 0.0, 0.0, 1.0))
+    strangles, inverse_jacobian = Variable(atm, tuple(butterflies)), Variable(atm, (1.0, 0.0, 0.0, 1.0))
     last_step, last_misses = Variable(atm, (0.0, 0.0)), Variable(atm, (0.0, 0.0))
     with each_row(atm, range(MOST_STEPS + 1)) as (turn, go_on_if):
         sides = zip(PAIR_OF, SIGNS, strict=True)
@@ -131,13 +132,13 @@ def _solve_lanes(
         goes_on = _misses(misses, atm) & (abs(misses[0] + misses[1]) >= 0.0)  # a NaN ends it
         go_on_if(goes_on)
         changes = [now - before for now, before in zip(misses, last_misses.get(), strict=True)]
-        inverse_slope.set(_broyden(inverse_slope.get(), last_step.get(), changes), turn > 0.0)
+        inverse_jacobian.set(_broyden(inverse_jacobian.get(), last_step.get(), changes), turn > 0.0)
         with if_any(turn < 1.0):
             # A higher vol moves a point's strike outwards, so the smile at a fixed strike rises by less.
             lags = [_elasticity(_moneyness(strike, atm, shift), shape) for strike in quoted]
             near, far = (1.0 / maximum(1.0 - 0.5 * (lags[c] + lags[c + 1]), 0.5) for c in (0, 2))
-            inverse_slope.set((near, 0.0, 0.0, far))
-        step = tuple(where(goes_on, -change, 0.0) for change in _times(inverse_slope.get(), misses))
+            inverse_jacobian.set((near, 0.0, 0.0, far))
+        step = tuple(where(goes_on, -change, 0.0) for change in _times(inverse_jacobian.get(), misses))
         strangles.set(tuple(strangle + change for strangle, change in zip(strangles.get(), step, strict=True)))
         last_step.set(step)
         last_misses.set(tuple(misses))
@@ -153,7 +154,7 @@ def _times(matrix: Sequence[Lanes], vector: Sequence[Lanes]) -> tuple[Lanes, Lan
 
 
 def _broyden(inverse: Sequence[Lanes], step: Sequence[Lanes], change: Sequence[Lanes]) -> tuple[Lanes, ...]:
-    """The 2 x 2 inverse slope, by rows, corrected so that it takes this change to this step."""
+    """Broyden's update of the 2 x 2 inverse Jacobian, by rows, so that it takes this change to this step."""
     expected, weights = _times(inverse, change), _times([inverse[at] for at in (0, 2, 1, 3)], step)
     scale = 1.0 / (step[0] * expected[0] + step[1] * expected[1])
     return tuple(inverse[2 * i + j] + (step[i] - expected[i]) * scale * weights[j] for i in (0, 1) for j in (0, 1))
@@ -185,9 +186,10 @@ class _DeltaPoints:
             for known, delta, (u, is_open) in zip(self.known, self.deltas, steps, strict=True):
                 size = minimum(abs(u), FARTHEST)
                 gaussian, (top, bottom) = exp_in_range(-0.5 * size * size), tail_fraction(size)
-                chance = where(u > 0.0, bottom - gaussian * top, gaussian * top)  # times `bottom`
+                probability = where(u > 0.0, bottom - gaussian * top, gaussian * top)  # times `bottom`
                 known.set(
-                    (u, log(chance / (bottom * delta)), NORMAL_PEAK * gaussian * bottom / chance), which & is_open
+                    (u, log(probability / (bottom * delta)), NORMAL_PEAK * gaussian * bottom / probability),
+                    which & is_open,
                 )
         return [strike.get() for strike in strikes]
 
@@ -211,8 +213,7 @@ def _through_points(
 ) -> list[Lanes]:
     """The smile's coefficients through the quoted points.
 
-    The smile is zero at z = 0, so dividing by z leaves a polynomial with as many terms as there are points.
-
+    ln(vol / ATM vol) is zero at z = 0, so dividing by z leaves a polynomial with as many terms as there are points.
     It is found by Newton's divided differences, multiplied out.
     """
     z = [_moneyness(strike, atm, atm_shift) for strike in strikes]

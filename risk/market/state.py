@@ -1,8 +1,8 @@
 """The rows of the state: a table of transformed levels, chosen so that every slice is a weighted sum of its rows.
 
 A price has a row for its log, and a commodity's a second for the price itself. A rate has one row, and so has a risk
-reversal or a butterfly. An ATM vol has one
-for its square and, on a surface with smiles, one for each of its smile's coefficients times that square.
+reversal or a butterfly. An ATM vol has one for its square and, on a surface with smiles, one for each of its smile's
+coefficients times that square.
 """
 
 from collections import defaultdict
@@ -18,8 +18,8 @@ from risk.market.factors import RiskFactor, factor
 from risk.pricing.slices import SMILE_TERMS
 
 
-class Places(NamedTuple):
-    """Where some factors stand in a compact state, which has only their rows."""
+class CompactRows(NamedTuple):
+    """The rows of some factors in a compact state, which leaves out all other factors."""
 
     kept: NDArray[np.intp]  # the rows of the whole state that it has, in order
     rows: NDArray[np.intp]  # those of its own that hold levels, which for ATM vols are squared
@@ -31,18 +31,20 @@ class Places(NamedTuple):
 
 
 class StateRows:
+    """The number of `rows` in the state, and each factor's `first_row`."""
+
     def __init__(self, names: Sequence[str]) -> None:
         self._smiling = {one.subject for one in map(factor, names) if one.is_smile_quote}
         *firsts, self.rows = accumulate((self._count(factor(name)) for name in names), initial=0)
         self.first_row = dict(zip(names, firsts, strict=True))
-        self._places: dict[tuple[str, ...], Places] = {}
+        self._places: dict[tuple[str, ...], CompactRows] = {}
 
     def _count(self, quoted: RiskFactor) -> int:
         if quoted.is_vol:
             return 1 if not quoted.is_atm_vol else 1 + SMILE_TERMS * (quoted.subject in self._smiling)
         return 2 if quoted.is_commodity else 1
 
-    def places(self, names: tuple[str, ...]) -> Places:
+    def places(self, names: tuple[str, ...]) -> CompactRows:
         if names not in self._places:
             filled, factors, logs, smiling = [], [], [], defaultdict(list)
             for name in names:
@@ -59,7 +61,7 @@ class StateRows:
             spans = (range(self.first_row[name], self.first_row[name] + self._count(factor(name))) for name in names)
             kept = np.unique(np.fromiter(chain.from_iterable(spans), np.intp))
             by_subject = {subject: tuple(vols) for subject, vols in smiling.items()}
-            self._places[names] = Places(
+            self._places[names] = CompactRows(
                 kept, kept.searchsorted(row), factors, flags, floor, kept.searchsorted(logs), by_subject
             )
         return self._places[names]

@@ -1,6 +1,6 @@
 """Fit one underlying's smiles, pillar after pillar, so that the surface through them is free of arbitrage.
 
-An earlier pillar never gives way to a later one. A trade's value thus does not depend on how far the book reaches.
+Only the later of two pillars is ever adjusted. So a trade's value does not depend on the book's longest expiry.
 """
 
 from collections.abc import Sequence

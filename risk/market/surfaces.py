@@ -1,4 +1,4 @@
-"""Today's smiles as a table, the quotes that they miss, and the calendar arbitrage that is left as quoted."""
+"""Reports on today's vol surfaces: the fitted smiles, the quotes that they miss, and calendar arbitrage."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from risk.market.market import Market
 from risk.market.smile import SMILE_DELTAS, Smile, total_vol_at
 
 REPRICED = 1e-4  # in vol: a quote is repriced if the smile comes this near, a hundredth of a point
-DEVIATIONS = np.linspace(-3.0, 3.0, 121)  # from the forward: where arbitrage is looked for
+TESTED_STRIKES = np.linspace(-3.0, 3.0, 121)  # in total vols from the forward
 POINTS = {"10P": -SMILE_DELTAS[1], "25P": -SMILE_DELTAS[0], "25C": SMILE_DELTAS[0], "10C": SMILE_DELTAS[1]}
 
 
@@ -58,7 +58,7 @@ def smile_table(market: Market, names: Sequence[str]) -> pd.DataFrame:
 
 
 def quote_misses(market: Market, atm: str, smile: Smile) -> dict[str, float]:
-    """What a smile at this pillar implies for each of its quotes, less the quote, in vol; NaN for a lost delta."""
+    """The fitting error of each quote at this pillar, in vol; NaN where no strike has its delta."""
     surface = market.layout.surface(factor(atm).subject)
     found, how, wings = _Smiles(market, surface, [atm], [smile]), surface.convention, surface.wings.get(atm, [])
     vols: Array = found.total_vols[:, 0] / found.roots[0]
@@ -107,7 +107,7 @@ def arbitrage(market: Market, names: Sequence[str]) -> list[str]:
             flat = Smile(market.levels[atm] * np.sqrt(surface.atm.years[surface.atm.names.index(atm)]), np.zeros(1))
             smiles[atm] = market.smile(atm) if surface.wings else flat
         for names_of_two in pairwise(smiles):
-            strikes = DEVIATIONS * smiles[names_of_two[0]].total_vol
+            strikes = TESTED_STRIKES * smiles[names_of_two[0]].total_vol
             earlier, later = (total_vol_at(strikes, smiles[atm][0], shift, smiles[atm][1]) for atm in names_of_two)
             if (falls := later < earlier * (1 - 1e-9)).any():
                 where = "at the money" if falls[len(falls) // 2] else "in a wing"

@@ -89,10 +89,12 @@ class _Checker:
         reference: Array,
         tolerance: Array,
     ) -> None:
+        """Record one comparison for each of these trades."""
         named = {"trade": rows, "check": check, "engine": engine, "measure": measure}
         self.parts.append(pd.DataFrame(named | {"ours": ours, "reference": reference, "tolerance": tolerance}))
 
     def against_engines(self) -> pd.DataFrame:
+        """Check values and Greeks against QuantLib or quadrature. Returns each trade's engine, or why it has none."""
         book = self.repricer.book
         # QuantLib holds the GIL, and so one core; our kernels use the others meanwhile.
         found, _ = threads.side_by_side(partial(reference_figures, book, self.terms, self.history), self._own_figures)
@@ -140,7 +142,7 @@ class _Checker:
             tolerance = STANDARD_ERRORS * self.errors[0, rows] + self._size(rows, exact) * 1e-6
             self.note(rows, "pv", MONTE_CARLO, "our closed form", self.ours[0, rows], exact["pv"], tolerance)
 
-    def both_ways(self, unchecked: Mask) -> None:
+    def against_other_method(self, unchecked: Mask) -> None:
         """Check barriers under local vol by the method that does not price them."""
         book, on_smile = self.repricer.book, self.repricer.trades["has_smile"] & self.repricer.settings.vanna_volga
         simulated = (self.terms["undecided"] & (self.terms["model"] == "monte_carlo")).to_numpy() & on_smile.to_numpy()
@@ -179,6 +181,7 @@ class _Checker:
 
 
 def _opposite(typed: pd.DataFrame, trades: pd.DataFrame, history: History) -> pd.DataFrame:
+    """Turn each knock-out into its knock-in, and the reverse."""
     kind = trades["barrier_type"].astype("str").str.rpartition("_")
     return typed.assign(barrier_type=kind[0] + np.where(kind[2] == "in", "_out", "_in"))
 
@@ -204,7 +207,7 @@ def validate_book(repricer: Repricer) -> dict[str, pd.DataFrame]:
         with progress.task("Checking prices and Greeks"):
             checker = _Checker(replace(repricer, book=book.take(priced)))
             described = checker.against_engines()
-            for further in checker.against_simulation, checker.against_closed_form, checker.both_ways:
+            for further in checker.against_simulation, checker.against_closed_form, checker.against_other_method:
                 further((described["check"] == "").to_numpy())
             checker.by_both_methods()
             checker.against_parity()

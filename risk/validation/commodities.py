@@ -7,8 +7,8 @@ import numpy as np
 import QuantLib as ql
 
 from risk.kernel.arrays import Array, Indices
-from risk.validation.engines import A_YEAR, CURVES, TODAY, Engine, TradeRow, Unfit
-from risk.validation.markets import Bumped, Inputs
+from risk.validation.engines import A_YEAR, CURVES, TODAY, Engine, NoEngine, TradeRow
+from risk.validation.markets import BumpedInputs, Inputs
 
 MOST_FIXINGS = 130
 QUADRATURE_POINTS = 2**11
@@ -20,13 +20,13 @@ def swap(trade: TradeRow, *_: object) -> Engine:
     return Engine(CURVES, lambda i: i.discount * ((1 - trade.fixed_share) * i.forward + fixed - trade.strike))
 
 
-def spread(trade: TradeRow, today: Inputs, bumped: Bumped, *_: object) -> Engine:
+def spread(trade: TradeRow, today: Inputs, bumped: BumpedInputs, *_: object) -> Engine:
     terms, legs = _basket(trade, bumped)
     weights, correlation = terms["weights"] * [1, -1], np.array([[1, terms["correlation"]], [terms["correlation"], 1]])
     return _engine(terms, bumped, legs, weights, bumped.total_vol[legs, 0], correlation, 1e-7)
 
 
-def average_price_option(trade: TradeRow, today: Inputs, bumped: Bumped, *_: object) -> Engine:
+def average_price_option(trade: TradeRow, today: Inputs, bumped: BumpedInputs, *_: object) -> Engine:
     """Each fixing is one asset of a basket, with its contract's vol up to its own day."""
     if trade.status == "fixed":
         payout = max(trade.sign * (trade.average_so_far - trade.strike), 0.0)
@@ -35,9 +35,9 @@ def average_price_option(trade: TradeRow, today: Inputs, bumped: Bumped, *_: obj
         return Engine(CURVES, lambda _: 0.0)
     terms, legs = _basket(trade, bumped)
     if bumped.book.grid.has_smile[terms["reads"]].any():
-        raise Unfit("QuantLib's basket engines take no smile")
+        raise NoEngine("QuantLib's basket engines take no smile")
     if (count := terms["fixings"]) > MOST_FIXINGS:
-        raise Unfit(f"QuantLib's basket engine is too slow for more than {MOST_FIXINGS} fixings")
+        raise NoEngine(f"QuantLib's basket engine is too slow for more than {MOST_FIXINGS} fixings")
     times, owners = terms["times"][:count], terms["owners"][:count]
     places, total_vols = (
         terms["positions"][owners],
@@ -49,7 +49,7 @@ def average_price_option(trade: TradeRow, today: Inputs, bumped: Bumped, *_: obj
     return _engine(terms, bumped, legs[owners], weights, total_vols, correlation, CHOI_PRECISION * total_vols[-1])
 
 
-def _basket(trade: TradeRow, bumped: Bumped) -> tuple[dict[str, Any], Indices]:
+def _basket(trade: TradeRow, bumped: BumpedInputs) -> tuple[dict[str, Any], Indices]:
     """The terms of a leg's option, and a trade on each of the slices that it reads."""
     book = bumped.book
     part = next(part for part in book.model_groups if trade.Index in part.trades)
@@ -60,20 +60,20 @@ def _basket(trade: TradeRow, bumped: Bumped) -> tuple[dict[str, Any], Indices]:
 
 def _engine(
     terms: dict[str, Any],
-    bumped: Bumped,
+    bumped: BumpedInputs,
     legs: Indices,
     weights: Array,
     total_vols: Array,
     correlation: Array,
     precision: float,
 ) -> Engine:
-    """An engine for the value alone, as a leg's Greeks are shares of its option's that QuantLib does not know."""
+    """An engine for the value alone. QuantLib cannot check Greeks, as each leg has only a share of its option's."""
     side, forwards = ql.Option.Call if terms["sign"] > 0 else ql.Option.Put, bumped.spot[legs]
-    deviation = math.sqrt(max((weights * total_vols) @ correlation @ (weights * total_vols), 0.0))
-    is_certain = deviation == 0 or ((weights > 0).all() and terms["strike"] <= 0 and not bumped.is_normal[legs[0]])
+    basket_vol = math.sqrt(max((weights * total_vols) @ correlation @ (weights * total_vols), 0.0))
+    is_certain = basket_vol == 0 or ((weights > 0).all() and terms["strike"] <= 0 and not bumped.is_normal[legs[0]])
     if bumped.is_normal[legs[0]] or is_certain:
         name, precision = "bachelierBlackFormula", 1e-10
-        value = ql.bachelierBlackFormula(side, terms["strike"], weights @ forwards, 0.0 if is_certain else deviation)
+        value = ql.bachelierBlackFormula(side, terms["strike"], weights @ forwards, 0.0 if is_certain else basket_vol)
     else:
         name, value = _lognormal_basket(
             side, terms["strike"], forwards * np.abs(weights), np.sign(weights), total_vols, correlation
@@ -103,4 +103,4 @@ def _lognormal_basket(
         )
         return "ChoiBasketEngine", option.NPV()
     except RuntimeError as error:
-        raise Unfit("QuantLib's basket engine fails on it") from error
+        raise NoEngine("QuantLib's basket engine fails on it") from error

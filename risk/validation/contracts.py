@@ -14,8 +14,8 @@ from risk.products.statuses import KNOCKED
 from risk.tables import Table
 from risk.tickets import is_fixing_leg
 from risk.validation import commodities, engines
-from risk.validation.engines import CURVES, Engine, TradeRow, Unfit
-from risk.validation.markets import Bumped, Inputs
+from risk.validation.engines import CURVES, Engine, NoEngine, TradeRow
+from risk.validation.markets import BumpedInputs, Inputs
 
 RESOLVED = (
     *("product", "underlying", "status", "model", "strike", "call_put", "expiry", "barrier_type", "barrier"),
@@ -99,8 +99,8 @@ def _kinds(terms: pd.DataFrame, kind: pd.Series, undecided: pd.Series, at_interv
     return names
 
 
-def timed(terms: pd.DataFrame, bumped: Bumped) -> pd.DataFrame:
-    """The terms with their times in ticks, the fractions of a day that stand for QuantLib's days."""
+def in_ticks(terms: pd.DataFrame, bumped: BumpedInputs) -> pd.DataFrame:
+    """The terms with their times in ticks. A tick is a fraction of a day that QuantLib is given as a whole day."""
     per_day = bumped.ticks_a_day
     monitoring_count = [
         None if years is None else np.round(years * 365) * ticks
@@ -114,12 +114,12 @@ def timed(terms: pd.DataFrame, bumped: Bumped) -> pd.DataFrame:
     )
 
 
-def engine_for(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
-    """The QuantLib engine that checks a trade. Raises `Unfit` where QuantLib cannot be the reference."""
+def engine_for(trade: TradeRow, today: Inputs, bumped: BumpedInputs, history: History) -> Engine:
+    """The QuantLib engine that checks a trade. Raises `NoEngine` where QuantLib cannot be the reference."""
     if trade.open_fixings == 0 or trade.is_past_fixing:  # of a TARF or an accumulator; what it is owed is known
         return _settling(trade)
     if trade.product not in ENGINES:
-        raise Unfit(f"no QuantLib engine is known for a {trade.product}")
+        raise NoEngine(f"no QuantLib engine is known for a {trade.product}")
     choose = _settling if trade.status == SETTLING else ENGINES[trade.product]
     return choose(trade, today, bumped, history)
 
@@ -128,7 +128,7 @@ def _settling(trade: TradeRow, *_: object) -> Engine:
     return Engine(CURVES, lambda i: i.discount * (trade.asset_due * i.forward + trade.cash_due))
 
 
-def _cash(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def _cash(trade: TradeRow, today: Inputs, bumped: BumpedInputs, history: History) -> Engine:
     return Engine(CURVES, lambda i: i.discount * (1.0 if trade.underlying == history.layout.currency else i.forward))
 
 
@@ -140,11 +140,11 @@ def _forward(trade: TradeRow, *_: object) -> Engine:
     return Engine(CURVES, lambda i: i.discount * (i.forward - trade.strike))
 
 
-def _european(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def _european(trade: TradeRow, today: Inputs, bumped: BumpedInputs, history: History) -> Engine:
     if (trade.settlement or trade.product == "ndo") and history.layout.conventions.is_pair(trade.underlying):
         usual = history.layout.calendars.spot(trade.underlying, np.datetime64(trade.expiry, "D"))
         if bumped.book.trades["delivery"].iloc[trade.Index] != usual:
-            raise Unfit("it is paid in cash on another day than the spot date of its fixing")
+            raise NoEngine("it is paid in cash on another day than the spot date of its fixing")
     return engines.european(trade)
 
 
@@ -152,7 +152,7 @@ def _with_barriers(trade: TradeRow, today: Inputs, *_: object) -> Engine:
     return engines.barrier(trade, today) if trade.undecided else _decided(trade)
 
 
-def _ndf(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> Engine:
+def _ndf(trade: TradeRow, today: Inputs, bumped: BumpedInputs, history: History) -> Engine:
     if pd.isna(trade.expiry):
         return _forward(trade)
     strike, pair = trade.strike, trade.underlying
@@ -192,7 +192,7 @@ def _decided(trade: TradeRow) -> Engine:
 
 
 # The one place outside risk.products that names products. A product that is not here is reported as not checked.
-ENGINES: dict[str, Callable[[TradeRow, Inputs, Bumped, History], Engine]] = {
+ENGINES: dict[str, Callable[[TradeRow, Inputs, BumpedInputs, History], Engine]] = {
     "cash": _cash,
     "forward": _forward,
     "future": _future,

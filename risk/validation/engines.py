@@ -14,14 +14,14 @@ import QuantLib as ql
 
 from risk.validation.markets import Inputs
 
-TODAY = ql.Date(1, 1, 1902)  # as early as may be, so that the most ticks fit
+TODAY = ql.Date(1, 1, 1902)  # near QuantLib's first date, to leave room for the most ticks
 A_YEAR = 365
-DISPLACEMENT = 1e4  # deviations, by which a normal price is raised so that it is all but lognormal
+DISPLACEMENT = 1e4  # total vols, by which a normal price is raised so that it is all but lognormal
 LARGEST_EXPONENT = 300.0  # of (barrier / spot)^(2 carry / variance): QuantLib is silently wrong from about 700
 LARGEST_WINDOW_EXPONENT = 3.0  # the same, by which the error of its bivariate normal is multiplied
 AVERAGE_PRECISION = 2e-4  # of the total vol
 MOST_CHOI_FIXINGS = 6  # with more, its quadrature must be cut short, and it is up to 8e-4 of the total vol too low
-NARROWEST_CORRIDOR = 0.8  # deviations: its series is cut short under about 0.4
+NARROWEST_CORRIDOR = 0.8  # total vols: QuantLib's series is cut short under about 0.4
 
 CURVES = "DiscountCurve"  # the engine of a payoff that needs no vol
 
@@ -30,12 +30,12 @@ EngineMaker = Callable[..., ql.PricingEngine]
 Price = Callable[[Inputs], float]
 
 
-class Unfit(Exception):
+class NoEngine(Exception):
     """QuantLib has no engine for the trade, or is known to be wrong on it."""
 
 
 class Engine(NamedTuple):
-    """`price` is of one unit. `precision` is a share of the payoff's size, and `tolerance` of a Greek."""
+    """A reference pricer. `price` is of one unit; `precision` is a share of the payoff, and `tolerance` of a Greek."""
 
     name: str
     price: Price
@@ -45,7 +45,8 @@ class Engine(NamedTuple):
 
 
 @contextmanager
-def own_date() -> Iterator[None]:
+def evaluation_date() -> Iterator[None]:
+    """Set QuantLib's evaluation date to `TODAY` inside the block."""
     with ql.SavedSettings():
         ql.Settings.instance().evaluationDate = TODAY
         yield
@@ -216,12 +217,13 @@ def asian(trade: TradeRow, today: Inputs, quadrature: Callable[..., float] | Non
     if geometric:
         return Engine("AnalyticDiscreteGeometricAveragePriceAsianEngine", lognormal, tolerance=1e-3)
     if not quadrature and len(ahead) > MOST_CHOI_FIXINGS and today.total_vol:
-        raise Unfit(f"QuantLib's Asian engine is too low with over {MOST_CHOI_FIXINGS} fixings to come")
+        raise NoEngine(f"QuantLib's Asian engine is too low with over {MOST_CHOI_FIXINGS} fixings to come")
     name = "quadrature" if quadrature else "ChoiAsianEngine"
     return Engine(name, lognormal, AVERAGE_PRECISION * today.total_vol + 1e-7, 1e-2, 0.01)
 
 
 def _exponent(given: Inputs, *levels: float) -> float:
+    """The size of ln (barrier / spot)^(2 carry / variance - 1), on which the reflection formulas overflow."""
     drift = abs(2 * math.log(given.forward / given.spot) / given.total_vol**2 - 1)
     return drift * max(abs(math.log(level / given.spot)) for level in levels if 0 < level < math.inf)
 
@@ -229,12 +231,12 @@ def _exponent(given: Inputs, *levels: float) -> float:
 def barrier(trade: TradeRow, today: Inputs) -> Engine:
     """A barrier, digital or touch that is still undecided. The payoff and each payment are valued apart."""
     if trade.monitoring != "continuous":
-        raise Unfit("QuantLib has no engine for barriers monitored on given days")
+        raise NoEngine("QuantLib has no engine for barriers monitored on given days")
     is_double, has_window = trade.low > 0 and trade.high < math.inf, trade.opens > 0 or trade.closes < trade.ticks
     if has_window:
         return _window(trade, today, is_double)
     if _exponent(today, trade.low, trade.high) > LARGEST_EXPONENT / (10 if is_double else 1):
-        raise Unfit("QuantLib's barrier engines are wrong where the carry is large against the vol")
+        raise NoEngine("QuantLib's barrier engines are wrong where the carry is large against the vol")
     name, parts = (_double if is_double else _single)(trade, today)
     return Engine(name, lambda i: sum(part(i) for part in parts), 1e-7 if is_double else 1e-9)
 
@@ -254,7 +256,7 @@ def _single(trade: TradeRow, today: Inputs) -> tuple[str, list[Price]]:
             and (math.log(today.forward / today.spot) / today.total_vol**2 - 0.5) ** 2
             < 2.02 * math.log(today.discount) / today.total_vol**2
         ):
-            raise Unfit("QuantLib gives NaN for a payment at the hit when the rate is negative")
+            raise NoEngine("QuantLib gives NaN for a payment at the hit when the rate is negative")
         touch = one_touch(ql.CashOrNothingPayoff(side, level, 1.0), at_expiry=not at_hit)
         return lambda i: amount * (touch(i) if if_hit else i.discount - touch(i))
 
@@ -278,18 +280,18 @@ def _single(trade: TradeRow, today: Inputs) -> tuple[str, list[Price]]:
 def _double(trade: TradeRow, today: Inputs) -> tuple[str, list[Price]]:
     low, high, is_touch = trade.low, trade.high, trade.payoff == "touch"
     if trade.payoff == "digital" or (is_touch and (trade.payout == "asset" or trade.pay_at == "hit")):
-        raise Unfit("QuantLib has no reliable engine for this payout between two barriers")
+        raise NoEngine("QuantLib has no reliable engine for this payout between two barriers")
     if trade.rebate:
-        raise Unfit("QuantLib's double-barrier engines ignore the rebate")
+        raise NoEngine("QuantLib's double-barrier engines ignore the rebate")
     width = math.log(high / low) / today.total_vol
     if width < NARROWEST_CORRIDOR:
-        raise Unfit("QuantLib's double-barrier series is cut short in so narrow a corridor")
+        raise NoEngine("QuantLib's double-barrier series is cut short in so narrow a corridor")
     if is_touch and width > 25:
-        raise Unfit("QuantLib's double no-touch series does not converge in so wide a corridor")
+        raise NoEngine("QuantLib's double no-touch series does not converge in so wide a corridor")
     if not is_touch and (trade.strike < low if trade.sign > 0 else trade.strike > high):
-        raise Unfit("QuantLib's double-barrier engine is wrong for a strike outside the corridor")
+        raise NoEngine("QuantLib's double-barrier engine is wrong for a strike outside the corridor")
     if not is_touch and (trade.strike >= high if trade.sign > 0 else trade.strike <= low):
-        raise Unfit("QuantLib's double-barrier engines are not reliable for a strike outside the corridor")
+        raise NoEngine("QuantLib's double-barrier engines are not reliable for a strike outside the corridor")
     kind = ql.DoubleBarrier.KnockIn if trade.knocks_in else ql.DoubleBarrier.KnockOut
     payoff = ql.CashOrNothingPayoff(ql.Option.Call, 0.0, trade.cash) if is_touch else _payoff(trade)
     engine = ql.AnalyticDoubleBarrierBinaryEngine if is_touch else ql.AnalyticDoubleBarrierEngine
@@ -305,15 +307,15 @@ def _window(trade: TradeRow, today: Inputs, is_double: bool) -> Engine:
     is_front, is_up = trade.opens <= 0, trade.high < math.inf
     level = trade.high if is_up else trade.low
     if is_double or trade.payoff != "vanilla" or (not is_front and trade.closes < trade.ticks):
-        raise Unfit("QuantLib's window engine takes one barrier on a vanilla, at the start or the end of its life")
+        raise NoEngine("QuantLib's window engine takes one barrier on a vanilla, at the start or the end of its life")
     if trade.rebate:
-        raise Unfit("QuantLib's window engine ignores the rebate")
+        raise NoEngine("QuantLib's window engine ignores the rebate")
     if not is_front and (trade.strike >= level if trade.sign > 0 else trade.strike <= level):
-        raise Unfit("QuantLib's window engine lacks this strike for a window at the end")
+        raise NoEngine("QuantLib's window engine lacks this strike for a window at the end")
     if trade.opens >= trade.ticks or trade.closes <= 0:
-        raise Unfit("QuantLib's window engine takes no window of a single moment")
+        raise NoEngine("QuantLib's window engine takes no window of a single moment")
     if _exponent(today, level) > LARGEST_WINDOW_EXPONENT:
-        raise Unfit("QuantLib's window engine loses its precision where the carry is large against the vol")
+        raise NoEngine("QuantLib's window engine loses its precision where the carry is large against the vol")
     kind, vanilla = ql.Barrier.UpOut if is_up else ql.Barrier.DownOut, european(trade).price
     span = ql.PartialBarrier.Start if is_front else ql.PartialBarrier.EndB2
 

@@ -50,7 +50,7 @@ class Figures:
     changes: Changes
     yesterday: Callable[[], Market]
     rates: dict[Hashable, float]  # shared by all figures
-    known: dict[Hashable, Array] = field(default_factory=dict)  # a key that is a tuple holds no amounts
+    known: dict[Hashable, Array] = field(default_factory=dict)  # a cache; tuple keys do not scale with the notional
 
     def __len__(self) -> int:
         return len(self.book)
@@ -75,6 +75,7 @@ class Figures:
         return self.known[key]
 
     def learn(self, risk: TradeRisk) -> "Figures":
+        """Keep values and Greeks that are already worked out."""
         self.known |= risk.greeks
         self.known |= {("marks",): np.array(risk.marks), "local": risk.pv_local, "error": risk.local_error}
         return self
@@ -126,7 +127,7 @@ class Figures:
         return self.column("status") == "refused" if unpriced.any() else unpriced
 
     def readings(self, measure: str) -> Array:
-        """The measure, and for rho under other rate conventions also by the rates as they are quoted."""
+        """The ways to read a measure: ours, and for rho under other rate conventions also per quoted rate."""
         ours, changes = self[measure], self.changes
         other_accrual = (changes.rate_basis, changes.compounding) != (DAYS_A_YEAR, "continuous")
         if not measure.startswith("rho") or not (
@@ -149,7 +150,7 @@ class Figures:
         return np.array([ours, quoted])
 
     def error(self, measure: str) -> Array:
-        """One standard error of simulation. A Greek's is the value's, over the move that changes the paths.
+        """One Monte Carlo standard error. A Greek's is estimated from the value's, divided by the size of its bump.
 
         The multiples were measured against QuantLib and quadrature, on simulated barriers, digitals and touches.
         Where our own Greeks come from the lattice, this is left as room for a vendor's simulation.

@@ -13,20 +13,20 @@ from risk.validation.engines import Engine, TradeRow
 from risk.validation.markets import Inputs
 
 POINTS = 2**13
-REACH = 9.0  # deviations either side of today's spot
-AVERAGE_CELL = 0.7  # of a step's deviation: the trapezoid rule is then out by about exp(-pi^2 / 0.7^2), or 2e-9
+REACH = 9.0  # standard deviations either side of today's spot
+AVERAGE_CELL = 0.7  # of a step's total vol: the trapezoid rule is then out by about exp(-pi^2 / 0.7^2), or 2e-9
 
 
 def discrete_barrier(trade: TradeRow, today: Inputs) -> Engine:
-    """The engine for a barrier with monitoring dates. Between two dates the value is convolved, by FFT, with a normal
-    density.
+    """The engine for a barrier with monitoring dates.
 
-    A cell that a barrier or the strike cuts counts by its share on each side, so the error is of second order.
+    Between two dates the value is convolved, by FFT, with a normal density. A cell that a barrier or the strike cuts
+    counts by its share on each side, so the error is of second order.
     """
     half = REACH * today.total_vol + abs(math.log(today.forward / today.spot))
     cell = 2 * half / POINTS
     logs = math.log(today.spot) + cell * (np.arange(POINTS) - POINTS // 2)
-    prices, waves = np.exp(logs), 2 * np.pi * rfftfreq(POINTS, cell)
+    prices, frequencies = np.exp(logs), 2 * np.pi * rfftfreq(POINTS, cell)
 
     def above(level: float) -> Array | float:
         return np.clip((logs - math.log(level)) / cell + 0.5, 0.0, 1.0) if 0 < level < math.inf else 1.0 * (level <= 0)
@@ -46,7 +46,7 @@ def discrete_barrier(trade: TradeRow, today: Inputs) -> Engine:
     @cache  # a bump in spot changes none of these
     def todays_spectrum(drift: float, variance: float, discount: float, ticks_passed: float) -> np.ndarray:
         ticks = [ticks_passed, *(tick for tick in trade.monitoring_ticks if tick > 0), trade.ticks]
-        exponent = 1j * waves * drift - 0.5 * waves**2 * variance + math.log(discount)
+        exponent = 1j * frequencies * drift - 0.5 * frequencies**2 * variance + math.log(discount)
         over = cache(lambda length: np.exp(exponent * (length / (trade.ticks - ticks_passed))))
         if_hit = rfft(payoff * trade.knocks_in)
         spectrum = rfft(if_missed + payoff * (not trade.knocks_in))
@@ -60,7 +60,7 @@ def discrete_barrier(trade: TradeRow, today: Inputs) -> Engine:
     def price(i: Inputs) -> float:
         drift = round(math.log(i.forward / i.spot), 14) - 0.5 * i.total_vol**2
         spectrum = todays_spectrum(drift, i.total_vol**2, i.discount, i.ticks_passed)
-        return float(irfft(spectrum * np.exp(1j * waves * math.log(i.spot / today.spot)))[POINTS // 2])
+        return float(irfft(spectrum * np.exp(1j * frequencies * math.log(i.spot / today.spot)))[POINTS // 2])
 
     return Engine("quadrature", price, 1e-5, 5e-3, 0.01)
 
@@ -75,16 +75,16 @@ def average_option(side: float, strike: float, times: Array, drift: float, total
     steps = np.diff(times, prepend=0.0)
     is_new = steps > 0
     steps, counts = steps[is_new], np.bincount(np.cumsum(is_new) - 1)  # fixings may share a day
-    means, deviations = (drift - 0.5 * total_vol**2) * steps, total_vol * np.sqrt(steps)
+    means, step_vols = (drift - 0.5 * total_vol**2) * steps, total_vol * np.sqrt(steps)
     logs, weights = np.log(counts[-1:]), np.ones(1)
     for k in range(len(steps) - 1, 0, -1):
         centre = weights @ logs
-        spread = math.sqrt(weights @ (logs - centre) ** 2 + deviations[k] ** 2)
-        cell = AVERAGE_CELL * min(deviations[k - 1 : k + 1])
+        spread = math.sqrt(weights @ (logs - centre) ** 2 + step_vols[k] ** 2)
+        cell = AVERAGE_CELL * min(step_vols[k - 1 : k + 1])
         half = math.ceil((REACH + spread) * spread / cell)
         nodes = centre + cell * np.arange(-half, half + 1)
-        density = np.exp(-0.5 * ((nodes[:, None] - logs) / deviations[k]) ** 2) @ weights
+        density = np.exp(-0.5 * ((nodes[:, None] - logs) / step_vols[k]) ** 2) @ weights
         logs, weights = np.log(counts[k - 1] + np.exp(nodes + means[k])), density / density.sum()
-    forwards, deviation = np.exp(logs + drift * steps[0]) / len(times), deviations[0]
-    d1 = np.log(forwards / strike) / deviation + 0.5 * deviation
-    return float(side * weights @ (forwards * ndtr(side * d1) - strike * ndtr(side * (d1 - deviation))))
+    forwards, first_vol = np.exp(logs + drift * steps[0]) / len(times), step_vols[0]
+    d1 = np.log(forwards / strike) / first_vol + 0.5 * first_vol
+    return float(side * weights @ (forwards * ndtr(side * d1) - strike * ndtr(side * (d1 - first_vol))))

@@ -18,7 +18,7 @@ from risk.validation.models import under_local_vol
 from risk.validation.repricing import Changes, set_cells
 
 LOCAL_VOL = "local vol both ways"
-STANDARD_ERRORS = 5.0  # they come from 16 scrambles, and a book holds thousands of comparisons
+STANDARD_ERRORS = 5.0  # they are estimated from 16 Sobol scrambles, and a book holds thousands of comparisons
 PATHS = (2**12, 2**17)  # a trade that seems to fail is simulated again, on other draws and finer steps
 # What the solver's mesh and the paths' steps may cost, as shares of the amount at stake.
 SOLVER_ERROR, STEP_ERROR = 5e-4, 2e-3
@@ -28,7 +28,7 @@ Figuring = Callable[[Changes, Indices], Figures]
 
 
 class Opinion(NamedTuple):
-    """Values in the reporting currency, without any mixing."""
+    """Our values beside another method's, in the reporting currency and under pure local vol."""
 
     rows: Indices
     engine: str
@@ -61,6 +61,7 @@ def solver_tolerances(terms: pd.DataFrame, figures: Figures, measures: Sequence[
 
 
 def second_opinions(figures: Figuring, terms: pd.DataFrame, solved: Mask, simulated: Mask) -> Iterator[Opinion]:
+    """Compare the `solved` trades with Monte Carlo, and the `simulated` ones with finite differences."""
     if not len(rows := np.flatnonzero(solved | simulated)):
         return
     by_solver, value, allowed = figures(Changes(edits=(under_local_vol,)), rows), *np.zeros((2, len(terms)))

@@ -24,8 +24,9 @@ from risk.pricing.slices import QUANTITIES, Linear, make_slice, smile_total_vol
 # The bumps of each trade: none; spot, vol, the domestic and the foreign curve up and down; one and two ticks of time.
 SPOT, VOL, DOMESTIC, FOREIGN = (np.eye(11)[n] - np.eye(11)[n + 1] for n in (1, 3, 5, 7))
 TICKS = np.eye(11)[9] + 2 * np.eye(11)[10]
-VOL_STEP, RATE_STEP, STRIKE_STEP = 1e-3, 2e-5, 1e-4  # as a share of the lowest vol; absolute; in deviations
-MOST_TICKS, MOST_TICKS_A_DAY = 100_000, 256  # QuantLib counts whole days and has about 109,000: a tick passes for one
+VOL_STEP, RATE_STEP, STRIKE_STEP = 1e-3, 2e-5, 1e-4  # as a share of the lowest vol; absolute; in total vols
+# QuantLib has only whole days, about 109,000 of them. For a fine theta, one of them stands for a tick: part of a day.
+MOST_TICKS, MOST_TICKS_A_DAY = 100_000, 256
 FAR_DAYS = 36_500
 
 
@@ -42,6 +43,8 @@ class Inputs(NamedTuple):
 
 
 class QuantLibMarket:
+    """Today's zero curves and ATM vol curves as QuantLib objects."""
+
     def __init__(self, market: Market) -> None:
         self.market, self.layout, self.today = market, market.layout, quantlib_date(market.as_of)
         self.curve, self.vols = cache(self._curve), cache(self._vols)
@@ -94,7 +97,7 @@ class QuantLibMarket:
         return self.todays_rate(pair[:3], pair[3:]) * self.growth(pair, 0.0, self.layout.spot_years(pair))
 
 
-class Bumped:
+class BumpedInputs:
     """The `Inputs` of a book's priced trades, today and under each bump that their Greeks need."""
 
     def __init__(self, book: Book, market: Market, strikes: Array, with_smile: Mask, fineness: float) -> None:

@@ -50,13 +50,13 @@ def _where(which: pd.Series | bool, edited: pd.DataFrame, typed: pd.DataFrame) -
 def under_local_vol(
     typed: pd.DataFrame, trades: pd.DataFrame, history: History, mixing: float | Mapping[str, float] = 0.0
 ) -> pd.DataFrame:
-    """Under the finite-difference solver, with one mixing weight or one for each underlying."""
+    """Book live barriers under the finite-difference solver, with one mixing weight or one for each underlying."""
     weights = trades["underlying"].astype("str").map(mixing) if isinstance(mixing, Mapping) else mixing
     return _where(has_live_barrier(trades), typed.assign(model="local_vol", mixing=weights), typed)
 
 
 def under_vanna_volga(typed: pd.DataFrame, trades: pd.DataFrame, history: History) -> pd.DataFrame:
-    """Under the closed forms. They have no monitoring dates, so such barriers are shifted."""
+    """Book live barriers under the closed forms. Those with monitoring dates become shifted continuous ones."""
     is_live = has_live_barrier(trades)
     is_discrete = trades["monitoring"].isin(list(MONITORING_DATES_A_YEAR)) & (trades["model"] != "closed_form")
     if is_discrete.any():
@@ -65,7 +65,7 @@ def under_vanna_volga(typed: pd.DataFrame, trades: pd.DataFrame, history: Histor
 
 
 def shifted_barriers(typed: pd.DataFrame, trades: pd.DataFrame, history: History, frequency: str) -> pd.DataFrame:
-    """Price a barrier with monitoring dates as vendors often do: as a continuous one, a little further out."""
+    """Replace a barrier that has monitoring dates by a continuous one further out (Broadie, Glasserman and Kou)."""
     vol = trades["total_vol"] / np.sqrt(np.maximum(years_between(history.as_of, as_days(trades["expiry"])), 1e-9))
     dates_a_year = (
         trades["monitoring"].astype(object).map(MONITORING_DATES_A_YEAR).fillna(MONITORING_DATES_A_YEAR[frequency])

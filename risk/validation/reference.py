@@ -1,4 +1,4 @@
-"""Values and Greeks from the reference engines. Greeks are small differences, in the units of a daily run."""
+"""Values and Greeks from the reference engines. Greeks are finite differences, in the units of a daily run."""
 
 import math
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from risk import progress
 from risk.book import Book
 from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.history import History
-from risk.validation.contracts import engine_for, timed
-from risk.validation.engines import Engine, TradeRow, Unfit, asian, own_date
+from risk.validation.contracts import engine_for, in_ticks
+from risk.validation.engines import Engine, NoEngine, TradeRow, asian, evaluation_date
 from risk.validation.lattice import average_option, discrete_barrier
-from risk.validation.markets import RATE_STEP, Bumped, Inputs
+from risk.validation.markets import RATE_STEP, BumpedInputs, Inputs
 
 MEASURES = ("pv", "delta", "gamma", "vega", "theta", "rho_dom", "rho_for")
 QUANTLIB, QUADRATURE = "QuantLib", "quadrature"
@@ -41,14 +41,14 @@ def reference_figures(
 ) -> Reference:
     """For a book of priced trades and their `contracts`. The steps in spot and time are divided by `fineness`."""
     has_smile = book.grid.has_smile[book.slice_of] & terms["strike"].notna().to_numpy() & ~on_flat_market(terms) & smile
-    bumped = Bumped(
+    bumped = BumpedInputs(
         book, history.today, terms["strike"].to_numpy(), has_smile & (terms["payoff"] != "touch").to_numpy(), fineness
     )
-    terms = timed(terms.reset_index(drop=True), bumped)
+    terms = in_ticks(terms.reset_index(drop=True), bumped)
     values, tolerances = np.full((2, len(MEASURES), len(book)), np.nan)
     described = np.full((len(book), 3), "", object)
     parts = np.array_split(np.arange(len(book)), 1 + len(book) // TRADES_AT_ONCE)
-    with own_date(), progress.task("Pricing with QuantLib", len(parts)) as advance:
+    with evaluation_date(), progress.task("Pricing with QuantLib", len(parts)) as advance:
         for rows in parts:
             todays = map(Inputs._make, bumped.inputs(rows, np.zeros(len(rows)))[:, 0].tolist())
             chosen = [
@@ -63,10 +63,10 @@ def reference_figures(
     return Reference(values, tolerances, frame)
 
 
-def _choose(trade: TradeRow, today: Inputs, bumped: Bumped, history: History) -> tuple[str, Engine, str]:
+def _choose(trade: TradeRow, today: Inputs, bumped: BumpedInputs, history: History) -> tuple[str, Engine, str]:
     try:
         return QUANTLIB, engine_for(trade, today, bumped, history), ""
-    except Unfit as reason:
+    except NoEngine as reason:
         if trade.monitoring_ticks is not None:
             return QUADRATURE, discrete_barrier(trade, today), str(reason)
         if trade.payoff == "average":
@@ -82,7 +82,7 @@ def _prices(engine: Engine, bumps: list[list[float]]) -> list[float]:
 
 
 def _figures(
-    bumped: Bumped, rows: Indices, terms: pd.DataFrame, engines: list[Engine], fineness: float
+    bumped: BumpedInputs, rows: Indices, terms: pd.DataFrame, engines: list[Engine], fineness: float
 ) -> tuple[Array, Array]:
     precision, relative, share = np.array([engine[2:] for engine in engines]).reshape(-1, 3).T
     spot, total_vol, book = bumped.spot[rows], bumped.total_vol[rows, 0], bumped.book

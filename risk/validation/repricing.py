@@ -1,4 +1,4 @@
-"""Our book and market, altered as a vendor might have them. Everything is then valued by the core, as it stands."""
+"""Rebuild our book and market under other conventions or models, as a vendor might have them, ready for `revalue`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -39,6 +39,7 @@ BUSINESS_DAYS_A_YEAR = 252
 
 
 def set_cells(typed: pd.DataFrame, trades: pd.DataFrame, history: History, **cells: object) -> pd.DataFrame:
+    """An edit that gives columns of the positions one value for all rows."""
     return typed.assign(**cells)
 
 
@@ -52,7 +53,7 @@ def as_on_a_flat_vol(typed: pd.DataFrame, trades: pd.DataFrame, history: History
 
 @dataclass(frozen=True)
 class Changes:
-    """How a valuation departs from ours. The defaults are our own way."""
+    """The conventions and inputs in which a valuation differs from ours. The defaults change nothing."""
 
     edits: tuple[Edit, ...] = ()
     previous_day: bool = False
@@ -78,7 +79,7 @@ class Changes:
         return replace(replace(self, **theirs), edits=self.edits + other.edits, stale=self.stale + other.stale)
 
     def accrual(self, ours: Array, years: Array) -> tuple[Array, Array]:
-        """The log growth that a quoted rate gives, as a multiple of ours (rate x time); and that of its slope."""
+        """The log growth under these rate conventions as a multiple of ours (rate x time), and that of its derivative."""
         basis = DAYS_A_YEAR / self.rate_basis
         if self.compounding == "continuous":
             return np.full(len(ours), basis), np.full(len(ours), basis)
@@ -88,6 +89,8 @@ class Changes:
 
 
 class AlteredWiring(Wiring):
+    """A subject's interpolation weights under other day counts, compounding or discounting."""
+
     def __init__(self, plain: Wiring, market: Market, changes: Changes) -> None:
         vars(self).update(vars(plain))
         self.changes, self.market = changes, market

@@ -97,9 +97,7 @@ class Shifter:
         self._is_base = np.array([w.subject.underlying[:3] == grid.layout.currency != w.quote for w in grid.wirings])
 
     def shifted(self, shifts: Array) -> Book:
-        """The book with each trade's own shift. If the base is the reporting currency, conversion uses the shifted
-        spot.
-        """
+        """The book with each trade's own shift. A base that is the reporting currency converts at the shifted spot."""
         grid, by_slice = self.grid, np.pad(shifts[self.order], (0, len(self.grid) - len(shifts)))
         spot, vol = by_slice * (self.what == "spot"), by_slice * (self.what == "vol")
         same: dict[str, Any] = {f.name: getattr(grid, f.name) for f in fields(grid) if f.init}

@@ -1,4 +1,4 @@
-"""Each leg is checked alone. A ticket is as good as its least checked leg."""
+"""The verdicts of validation. Each leg is checked alone, and a ticket takes the verdict of its worst leg."""
 
 import pandas as pd
 

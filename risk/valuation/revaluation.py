@@ -1,4 +1,4 @@
-"""The one way to value: VaR, stress, finite differences, backtests and P&L explain all call `revalue`."""
+"""Full revaluation. VaR, stress, finite differences, backtests and P&L explain all call `revalue`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -156,7 +156,7 @@ def _by_routines(book: Book, market: MarketLike) -> tuple[Array, Array]:
 
 
 def prepared(book: Book, market: MarketLike) -> Book:
-    """The book with the terms that its routines choose once on today's market, such as a number of paths."""
+    """The book with the settings that its pricers choose once on today's market, such as a number of paths."""
     model_groups = []
     for group in book.model_groups:
         found = [terms for _, terms in _on_todays_market(replace(book, model_groups=[group]), market, "prepare")]

@@ -1,4 +1,4 @@
-"""The kernel behind `revalue`: builds each slice for a block of scenarios, and runs its trades' formulas on it."""
+"""The SIMD kernel behind `revalue`: builds each slice for a block of scenarios, and runs its trades' formulas on it."""
 
 import threading
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def accumulator(formula: Formula) -> Callable[..., None]:
 
 
 def copier() -> Callable[..., None]:
-    """`_accumulate` that writes out each trade's slice instead. A trade's one term is how far apart its fields go."""
+    """`_accumulate` that copies out each trade's slice instead. A trade's one term is the stride between its fields."""
     with _compiling:
         return _driving(_copying_loop())
 
@@ -84,8 +84,8 @@ def _copying_loop() -> Any:
 def _slice_writer(first: int, last: int, *, may_be_normal: bool) -> Any:
     """Writes these fields of a slice, for some scenarios. The compiler drops the work on the others.
 
-    Traffic to the second-level cache sets the pace. So an empty sum has a mask of zero, which keeps reads to the start
-    of its row; the others' masks are all ones.
+    Speed is limited by the L2 cache. So an empty sum has an index mask of zero, and only the start of its row is read;
+    the other sums' masks are all ones.
     """
 
     @traced

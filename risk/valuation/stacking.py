@@ -25,7 +25,7 @@ BY_SLICE = "years", "delivery_years", "spot_years", "has_carry", "is_normal", "h
 
 
 class Cases(NamedTuple):
-    """Priced trades, which may repeat, and runs of scenarios laid end to end. Each trade is valued in its own run."""
+    """Priced trades, which may repeat, and sets (runs) of scenarios end to end. `run_of` gives each trade its set."""
 
     trades: Indices
     scenarios: ScenarioSet
@@ -61,7 +61,7 @@ def stacked(book: Book, market: MarketLike, all_cases: Iterable[Cases], labels: 
 
 @dataclass(frozen=True, eq=False)
 class StackedMarket:
-    """A state that is ready made. A scenario's one shock is the number of its column; the last column is today's."""
+    """A precomputed state. A scenario's one shock is the number of its column; the last column is today's."""
 
     columns: Array
     base: MarketLike

@@ -1,4 +1,4 @@
-"""A revaluation cut into tasks, and how one task is done."""
+"""A revaluation cut into tasks for threads or workers, and how one task is valued."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ class Task(NamedTuple):
     groups: Indices  # each trade's place in `rows`
     rows: Indices  # of the result
     scenarios: slice
-    mix: Array | None = None  # figures x scenarios: give only these sums of the changes from the last scenario
+    mix: Array | None = None  # weights, figures x scenarios: return weighted sums of P&L against the last scenario
     mix_rows: Indices | None = None  # figures x `rows`, if each group has rows of `mix` of its own
 
     @property
@@ -119,7 +119,7 @@ def on_todays_levels(grid: Grid, factors: Sequence[str], market: MarketLike, rol
 
 @dataclass(frozen=True)
 class Round:
-    """The market in a run of scenarios, which all tasks on them share."""
+    """The market's state in one block of scenarios, shared by all tasks on that block."""
 
     grid: Grid
     state: Array  # with a spare row and columns
@@ -180,6 +180,7 @@ class Round:
         return rows, np.add.reduceat(values[order], np.searchsorted(groups[order], np.arange(len(rows))))
 
     def drive(self, kernel: Callable[..., None], scenarios: slice, *trades: np.ndarray) -> None:
+        """Call the slice engine's kernel on this round's state, for these trades."""
         grid = self.grid
         kernel(
             self.state, self.place_of, scenarios.start, *grid.terms(self.roll_days), grid.subject, grid.is_normal,
@@ -189,7 +190,7 @@ class Round:
 
 @dataclass
 class RoutineBatch:
-    """The `Batch` that routines are given."""
+    """The `Batch` of trades and scenarios that a simulation or a solver is given."""
 
     round: Round
     terms: Mapping[str, np.ndarray]
@@ -253,7 +254,7 @@ class RoutineBatch:
             return make_slice(given, centred.log_spot + centred.carry, grid.atm_shift[slices, None], np.False_)
 
     def _moved(self, trades: Indices, given: Linear) -> Linear:
-        """For batches that move each trade's market by amounts of its own."""
+        """A hook for subclasses that shift each trade's market by its own amounts."""
         return given
 
     def pillars(self, trade: int) -> Array:

@@ -1,1 +1,1 @@
-"""The search for an arbitrage-free smile, where the usual one does not fit the quotes or has arbitrage."""
+"""The constrained fit of an arbitrage-free smile, where four coefficients miss the quotes or give arbitrage."""

@@ -1,4 +1,7 @@
-"""The barrier that keeps the search from arbitrage: zero outside a margin, and infinite just short of arbitrage."""
+"""The interior-point penalty of the smile fit: zero outside a margin, and infinite just short of arbitrage.
+
+A measure is a density or a forward variance at one strike and time, which must stay positive.
+"""
 
 import math
 
@@ -22,13 +25,13 @@ from risk.market.nearest_smile.problem import (
 )
 from risk.pricing.slices import SMILE_TERMS
 
-MARGIN, LEAST_DENSITY, LEAST_GROWTH = 0.06, 0.015, 0.006  # the barrier rises from the first to one of the others
+MARGIN, LEAST_DENSITY, LEAST_GROWTH = 0.06, 0.015, 0.006  # where the penalty starts, and where it is infinite
 BARRIER = 0.3
 
 
 @compiled
-def trace(at: Array, curves: Array) -> None:
-    """Level, slope and bend at each strike, and then vol / ATM vol."""
+def evaluate_smile(at: Array, curves: Array) -> None:
+    """Write ln(vol / ATM vol) at each strike, its first two derivatives, and vol / ATM vol."""
     for order in range(3):
         for i in range(STRIKES):
             curves[order, i] = 0.0
@@ -42,7 +45,7 @@ def trace(at: Array, curves: Array) -> None:
 
 @compiled
 def _between(atm: float, atm_before: float, measure: int) -> tuple[float, float, float]:
-    """When a measure is taken: this pillar's share of the shape, the ATM total vol, and its log's slope in ours."""
+    """At a measure's time: this pillar's weight in the smile, the ATM total vol, and d ln(that) / d ln(`atm`)."""
     share = 1.0 - (measure / DENSITIES if measure < DENSITIES else (measure - CALENDAR) / (CALENDARS - 1))
     if atm_before == 0.0:
         return 1.0, atm * (1.0 - measure / (DENSITIES - 1)), 1.0
@@ -52,9 +55,9 @@ def _between(atm: float, atm_before: float, measure: int) -> tuple[float, float,
 
 @compiled
 def barrier(problem: SearchCase, at: Array) -> float:
-    """The barrier's part of the cost; infinite on arbitrage. `near` gets the count and places of the measures in it."""
+    """The penalty; infinite on arbitrage. `near` gets the count and indices of the measures inside the margin."""
     _, how, atm_before, before, _, curves, measures, near = problem[:8]
-    trace(at, curves)
+    evaluate_smile(at, curves)
     atm, shift, time_share = math.exp(at[0]), how.atm_shift, how.time_share
     for i in range(STRIKES):
         curves[4, i] = curves[3, i] * curves[3, i]
@@ -65,8 +68,8 @@ def barrier(problem: SearchCase, at: Array) -> float:
             square = curves[4, i]
             curves[4, i] *= curves[5, i]  # an eighth of the way to the earlier pillar's square
             slope = share * curves[1, i] + (1.0 - share) * before[1, i]
-            bend = share * curves[2, i] + (1.0 - share) * before[2, i]
-            measures[measure, i] = density(X[i], total_vol, shift, square, slope, bend)
+            curvature = share * curves[2, i] + (1.0 - share) * before[2, i]
+            measures[measure, i] = density(X[i], total_vol, shift, square, slope, curvature)
     for i in range(STRIKES):
         measures[VOL, i] = MARGIN / LOW_WING * curves[3, i]
         measures[STEADY, i] = forward_variance(X[i], atm, shift, curves[1, i], 1.0, 0.0)
@@ -86,14 +89,14 @@ def barrier(problem: SearchCase, at: Array) -> float:
             if not measures[measure, i] >= MARGIN:
                 count += 1
                 near[count] = measure * STRIKES + i
-                cost += wall_of(problem, measures[measure, i], measure)[0] ** 2
+                cost += penalty_of(problem, measures[measure, i], measure)[0] ** 2
     near[0] = count
     return cost
 
 
 @compiled
-def wall_of(problem: SearchCase, value: float, measure: int) -> tuple[float, float, float]:
-    """The root of one measure's barrier, and its first two derivatives."""
+def penalty_of(problem: SearchCase, value: float, measure: int) -> tuple[float, float, float]:
+    """The square root of one measure's penalty, and its first two derivatives."""
     least = LEAST_DENSITY if measure < CALENDAR else problem.least_growth
     per = 1.0 / (MARGIN - least)
     room = (value - least) * per
@@ -104,21 +107,27 @@ def wall_of(problem: SearchCase, value: float, measure: int) -> tuple[float, flo
 
 @compiled
 def measure_row(problem: SearchCase, at: Array, place: int, row: Array) -> None:
-    """The slopes in the unknowns of one measure of arbitrage."""
+    """The gradient of one measure in the unknowns."""
     how, atm_before, before = problem.how, problem.atm_before, problem.before
     measure, i = divmod(place, STRIKES)
     atm, shift, x = math.exp(at[0]), how.atm_shift, X[i]
-    level = slope = bend = by_bend = 0.0
+    level = slope = curvature = by_curvature = 0.0
     for n in range(SMILE_TERMS):
         level += at[1 + n] * TABLES[0, n, i]
         slope += at[1 + n] * TABLES[1, n, i]
-        bend += at[1 + n] * TABLES[2, n, i]
+        curvature += at[1 + n] * TABLES[2, n, i]
     if measure < DENSITIES:
         share, total_vol, follows = _between(atm, atm_before, measure)
         square = math.exp(2.0 * (share * level + (1.0 - share) * before[0, i]))
-        slope, bend = share * slope + (1.0 - share) * before[1, i], share * bend + (1.0 - share) * before[2, i]
+        slope, curvature = (
+            share * slope + (1.0 - share) * before[1, i],
+            share * curvature + (1.0 - share) * before[2, i],
+        )
         lean, tilt = 1.0 - (x + shift * total_vol) * slope, 0.5 * total_vol * square * slope
-        by_level, by_bend = share * (2.0 * square * (bend + slope * slope) - 4.0 * tilt * tilt), share * square
+        by_level, by_curvature = (
+            share * (2.0 * square * (curvature + slope * slope) - 4.0 * tilt * tilt),
+            share * square,
+        )
         by_slope = share * (2.0 * (square * slope - lean * (x + shift * total_vol)) - tilt * total_vol * square)
         row[0] = -2.0 * follows * (lean * shift * total_vol * slope + tilt * tilt)
     elif measure == VOL:
@@ -133,5 +142,5 @@ def measure_row(problem: SearchCase, at: Array, place: int, row: Array) -> None:
         by_growth = forward_variance(x, total_vol, shift, slope, 1.0, share * (before[0, i] - level))
         row[0] = 2.0 * (kept * by_growth - (1.0 - kept) * shift * total_vol * follows * slope) / how.time_share
     for n in range(SMILE_TERMS):
-        row[1 + n] = by_level * TABLES[0, n, i] + by_slope * TABLES[1, n, i] + by_bend * TABLES[2, n, i]
+        row[1 + n] = by_level * TABLES[0, n, i] + by_slope * TABLES[1, n, i] + by_curvature * TABLES[2, n, i]
     row[MEANS] = row[MEANS + 1] = 0.0

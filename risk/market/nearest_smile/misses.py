@@ -1,4 +1,4 @@
-"""How far a smile misses each quote, and the slopes of that in the search's unknowns."""
+"""The smile's fitting error on each quote, and its gradient in the unknowns."""
 
 import math
 
@@ -37,16 +37,16 @@ def _strike(total_vol: float, sign: float, delta: float, quantile: float, is_adj
         return strike, total_vol - sign * quantile
     for _ in range(60):
         d2 = -strike / total_vol - 0.5 * total_vol
-        chance, density = _normal(sign * d2)
-        slope = 1.0 - sign * density / (chance * total_vol)
+        probability, density = _normal(sign * d2)
+        slope = 1.0 - sign * density / (probability * total_vol)
         if not sign * slope < 0.0:
             break
-        step = (strike + math.log(chance / delta)) / slope
+        step = (strike + math.log(probability / delta)) / slope
         strike -= step
         if abs(step) < 1e-8 * total_vol:
             d2 = -strike / total_vol - 0.5 * total_vol
-            chance, density = _normal(sign * d2)
-            return strike, (d2 + total_vol) * density / (sign * chance * total_vol - density)
+            probability, density = _normal(sign * d2)
+            return strike, (d2 + total_vol) * density / (sign * probability * total_vol - density)
     return 0.5 * total_vol * total_vol - 1.0, total_vol
 
 
@@ -71,15 +71,15 @@ def _log_vol(at: Array, strike: float, shift: float, scale: float, row: Array) -
 
 @compiled
 def _option(strike: float, total_vol: float, sign: float) -> tuple[float, float]:
-    """Black's value and its slope in the total vol, as shares of the forward."""
+    """Black's undiscounted value and its vega in total vol, as shares of the forward."""
     d1 = 0.5 * total_vol - strike / total_vol
-    chance, vega = _normal(sign * d1)
-    return sign * (chance - math.exp(strike) * _normal(sign * (d1 - total_vol))[0]), vega
+    probability, vega = _normal(sign * d1)
+    return sign * (probability - math.exp(strike) * _normal(sign * (d1 - total_vol))[0]), vega
 
 
 @compiled
 def quote_rows(problem: SearchCase, at: Array, rows: Array) -> float:
-    """Each quote's miss, as a share of the vol, after its slopes in the unknowns. Gives the sum of their squares."""
+    """Write each quote's gradient and then its error, as a share of the vol. Gives the sum of squared errors."""
     quotes, how = problem.quotes, problem.how
     for number in range(QUOTE_ROWS):
         for n in range(UNKNOWNS + 1):

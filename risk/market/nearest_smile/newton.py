@@ -1,11 +1,11 @@
-"""The cost of a smile, and its minimum by Newton's method."""
+"""The cost function of the smile fit, and its minimum by Newton's method."""
 
 import math
 
 import numpy as np
 
 from risk.kernel.arrays import Array
-from risk.market.nearest_smile.barrier import barrier, measure_row, wall_of
+from risk.market.nearest_smile.barrier import barrier, measure_row, penalty_of
 from risk.market.nearest_smile.misses import quote_rows
 from risk.market.nearest_smile.problem import (
     FORCE,
@@ -23,8 +23,8 @@ MOST_STEPS = 150
 
 
 @compiled
-def _is_charged(problem: SearchCase, n: int) -> bool:
-    """Whether this unknown is held to its liked value: the shapes that the quotes leave open, and unused means."""
+def _is_regularised(problem: SearchCase, n: int) -> bool:
+    """Whether this unknown is pulled to its prior: the shapes that the quotes leave open, and unused means."""
     deltas = problem.how.deltas
     return n > 2 * deltas if n < MEANS else n - MEANS >= deltas
 
@@ -42,27 +42,29 @@ def _cost(problem: SearchCase, at: Array, weight: float) -> float:
         squares = quote_rows(problem, at, problem.trial)
         cost += 2.0 * weight * weight * squares / (1.0 + _easing(weight, squares))
         for n in range(UNKNOWNS):
-            cost += (at[n] - problem.liked[n]) ** 2 if _is_charged(problem, n) else 0.0
+            cost += (at[n] - problem.prior[n]) ** 2 if _is_regularised(problem, n) else 0.0
     return cost
 
 
 @compiled
-def _slopes(problem: SearchCase, at: Array, weight: float, gradient: Array, hessian: Array) -> None:
-    """Half the cost's gradient, and its Hessian as Gauss and Newton have it. It reads the measures and rows at `at`."""
-    liked, measures, rows, near = problem.liked, problem.measures, problem.rows, problem.near
+def _gradient_and_hessian(problem: SearchCase, at: Array, weight: float, gradient: Array, hessian: Array) -> None:
+    """Half the cost's gradient, and its Gauss-Newton Hessian. It reads the measures and rows at `at`."""
+    prior, measures, rows, near = problem.prior, problem.measures, problem.rows, problem.near
     count = QUOTE_ROWS + near[0]
     for n in range(UNKNOWNS):
-        gradient[n] = at[n] - liked[n] if _is_charged(problem, n) else 0.0
+        gradient[n] = at[n] - prior[n] if _is_regularised(problem, n) else 0.0
         for m in range(UNKNOWNS):
-            hessian[n, m] = 1.0 if n == m and _is_charged(problem, n) else 0.0
+            hessian[n, m] = 1.0 if n == m and _is_regularised(problem, n) else 0.0
     for number in range(count):
         row, stiffness = rows[number], weight * weight
         row[FORCE] = stiffness * row[MISS]
         if number >= QUOTE_ROWS:
             place = near[1 + number - QUOTE_ROWS]
             measure_row(problem, at, place, row)
-            wall, slope, bend = wall_of(problem, measures[place // STRIKES, place % STRIKES], place // STRIKES)
-            row[FORCE], stiffness = wall * slope, slope * slope + wall * bend
+            penalty, slope, curvature = penalty_of(
+                problem, measures[place // STRIKES, place % STRIKES], place // STRIKES
+            )
+            row[FORCE], stiffness = penalty * slope, slope * slope + penalty * curvature
         for n in range(UNKNOWNS):
             gradient[n] += row[FORCE] * row[n]
             for m in range(UNKNOWNS):
@@ -71,7 +73,7 @@ def _slopes(problem: SearchCase, at: Array, weight: float, gradient: Array, hess
 
 @compiled
 def _add_curvature(problem: SearchCase, at: Array, weight: float, step: Array, hessian: Array) -> None:
-    """Make the Hessian exact, by differences. A quote's force is the one that is left after this step."""
+    """Make the Hessian exact, by finite differences. Each quote's multiplier (force) is the one after this step."""
     rows, near, moved, nudge = problem.rows, problem.near, problem.trial, 1e-7
     count, pull = QUOTE_ROWS + near[0], problem.spare[0]
     for n in range(UNKNOWNS):
@@ -127,8 +129,8 @@ def _newton_step(lower: Array, gradient: Array, step: Array) -> float:
 
 
 @compiled
-def _bend_back(problem: SearchCase, lower: Array, step: Array, length: float, weight: float, tried: Array) -> None:
-    """Correct a step for the curvature of the quotes' misses. Straight steps would crawl along their narrow valley."""
+def _correct_step(problem: SearchCase, lower: Array, step: Array, length: float, weight: float, tried: Array) -> None:
+    """A second-order correction of a step. Straight steps would crawl along the quotes' curved, narrow valley."""
     gradient, correction = problem.spare[0], problem.spare[1]
     quote_rows(problem, tried, problem.trial)
     for n in range(UNKNOWNS):
@@ -146,13 +148,13 @@ def _bend_back(problem: SearchCase, lower: Array, step: Array, length: float, we
 
 @compiled
 def minimise(problem: SearchCase, at: Array, weight: float, is_last: bool) -> None:
-    """Damped Newton steps with a line search. Only the last weight is solved to rounding, which differences need."""
+    """Damped Newton steps with a line search. The last weight is solved to rounding, as bumped Greeks need."""
     gradient, step, tried = problem.spare[2], problem.spare[3], problem.spare[4]
     hessian, lower = np.zeros((UNKNOWNS, UNKNOWNS)), np.zeros((UNKNOWNS, UNKNOWNS))
     cost, exact, damping = _cost(problem, at, weight), False, 0.1
     for _ in range(MOST_STEPS if cost < np.inf else 0):
         eased = weight / math.sqrt(_easing(weight, quote_rows(problem, at, problem.rows)))
-        _slopes(problem, at, eased, gradient, hessian)
+        _gradient_and_hessian(problem, at, eased, gradient, hessian)
         fall = 0.0
         for attempt in range(1 + exact):
             if attempt:
@@ -168,7 +170,7 @@ def minimise(problem: SearchCase, at: Array, weight: float, is_last: bool) -> No
             for n in range(UNKNOWNS):
                 tried[n] = at[n] + length * step[n]
             for _ in range(0 if is_tiny else 2):
-                _bend_back(problem, lower, step, length, eased, tried)
+                _correct_step(problem, lower, step, length, eased, tried)
             reached = _cost(problem, tried, weight)
             if reached < cost - 0.2 * length * fall or (is_tiny and reached < cost + 1e-8 * (1.0 + cost)):
                 break

@@ -36,7 +36,7 @@ TABLES = np.ascontiguousarray(SHAPES.T @ _TABLES)
 
 
 class SearchSetup(NamedTuple):
-    """What all cases of a pillar share."""
+    """The quoting conventions that all of a pillar's scenarios share."""
 
     deltas: int  # how many are quoted
     atm_shift: float
@@ -51,8 +51,8 @@ class SearchCase(NamedTuple):
     quotes: Array
     how: SearchSetup
     atm_before: float
-    before: Array  # the earlier pillar's curves, as `trace` gives them
-    liked: Array  # the unknowns that cost nothing
+    before: Array  # the earlier pillar's curves, as `evaluate_smile` gives them
+    prior: Array  # the unknowns that cost nothing
     curves: Array
     measures: Array
     near: Indices  # how many measures are inside the margin, and then their places

@@ -1,9 +1,9 @@
 """The arbitrage-free smile that is nearest to a pillar's quotes, for quotes that the usual four terms cannot serve.
 
 It minimises the sum of three things: the squared misses of the quotes, with a very large weight; the curvature that the
-further terms add; and a barrier that is zero away from arbitrage and infinite at it. All three are zero for a usual
+further terms add; and a penalty that is zero away from arbitrage and infinite at it. All three are zero for a usual
 smile, so the result is continuous in the quotes. The search starts from a smile without arbitrage and cannot cross the
-barrier, so it ends on one whatever the quotes (Nocedal and Wright 2006, Numerical Optimization, chapters 15 and 19).
+penalty, so it ends on one whatever the quotes (Nocedal and Wright 2006, Numerical Optimization, chapters 15 and 19).
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from risk.kernel.arrays import Array
 from risk.kernel.compiling import kernel
-from risk.market.nearest_smile.barrier import LEAST_GROWTH, barrier, trace
+from risk.market.nearest_smile.barrier import LEAST_GROWTH, barrier, evaluate_smile
 from risk.market.nearest_smile.newton import minimise
 from risk.market.nearest_smile.problem import (
     MEANS,
@@ -53,15 +53,15 @@ def _search_all(given: Array, how: SearchSetup, earlier: Array, found: Array) ->
     curves, before, measures = np.zeros((6, STRIKES)), np.zeros((6, STRIKES)), np.zeros((MEASURES, STRIKES))
     rows, near = np.zeros((most_rows, UNKNOWNS + 2)), np.zeros(most_rows, np.intp)
     trial, spare = np.zeros((QUOTE_ROWS + 1, UNKNOWNS + 2)), np.zeros((5, UNKNOWNS))
-    at, start, liked = np.zeros(UNKNOWNS), np.zeros(UNKNOWNS), np.zeros(UNKNOWNS)
+    at, start, prior = np.zeros(UNKNOWNS), np.zeros(UNKNOWNS), np.zeros(UNKNOWNS)
     for case in range(len(given)):
         quotes, atm_before = given[case], earlier[case, 0]
         _to_unknowns(earlier[case], start)
-        trace(start, before)
+        evaluate_smile(start, before)
         _to_unknowns(found[case], at)
         for n in range(UNKNOWNS):
-            liked[n] = 0.0 if how.deltas else at[n]
-        problem = SearchCase(quotes, how, atm_before, before, liked, curves, measures, near, rows, trial, spare, 0.0)
+            prior[n] = 0.0 if how.deltas else at[n]
+        problem = SearchCase(quotes, how, atm_before, before, prior, curves, measures, near, rows, trial, spare, 0.0)
         if barrier(problem, at) == 0.0:
             continue
         # The earlier pillar's shape is free of arbitrage at a total vol just above its own, and so is a flat one.

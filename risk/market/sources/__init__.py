@@ -1,1 +1,1 @@
-"""The market's files as they come: which files, which days, and which risk factor each column holds."""
+"""Read the market's files: which files there are, the day of each row, and the risk factor in each column."""

@@ -30,6 +30,8 @@ _FIELD_AT_END = re.compile(r"(.+?)[ _.:|(-]+((?:PX[ _.]|ADJ )?[A-Z]+(?:[ _]PRICE
 
 
 class LeftOut(NamedTuple):
+    """A column that was not read, and the reason."""
+
     column: str
     field: str
     why: str
@@ -37,7 +39,7 @@ class LeftOut(NamedTuple):
 
 @dataclass
 class Columns:
-    """A file's series by the name that they go by, what each name stands for, and the rest."""
+    """What was found in one file: the series to read by name, each name's ticker, and the columns left out."""
 
     chosen: dict[str, list[Series]] = field(default_factory=dict)
     tickers: dict[str, Ticker] = field(default_factory=dict)
@@ -67,9 +69,8 @@ class ColumnReader:
                 alike.setdefault(name, (ticker, []))[1].append(one)
         has_rics = any(ticker.vendor == REFINITIV for ticker, _ in alike.values())
         for name, (ticker, series) in alike.items():
-            is_lone = (
-                len(series) == 1 and not ticker.vendor and bool(self._meanings.get(name))
-            )  # the user named just this
+            # A lone column that the user named is read whatever its field.
+            is_lone = len(series) == 1 and not ticker.vendor and bool(self._meanings.get(name))
             best = default_field(series, self.source.field) or series * is_lone
             if ticker.vendor and not self.source.field:
                 best = [one for one in best if field_kind(one.field) or not _MNEMONIC.fullmatch(one.field)]
@@ -124,7 +125,7 @@ class ColumnReader:
     def _named(
         self, one: Series, file: SeriesFile, titles: Callable[[], list[str]], labels: Callable[[], set[str]]
     ) -> tuple[str, Ticker, Series]:
-        """The name that a series goes by and what that stands for, and the series with any field in that name."""
+        """A series' name and its ticker, and the series with any field that the name holds, as in `ATM Bid`."""
         misfit = None
         for name, own_field in _spellings(one, file):
             if name not in self._meanings:
@@ -132,9 +133,8 @@ class ColumnReader:
             if (ticker := self._meanings[name]) and ticker.why_not and not ticker.vendor:
                 misfit = misfit or ticker  # fits a pattern, but perhaps better without its field
             elif ticker:
-                if (
-                    ticker.vendor and (own_field or len(one.cells) > 1) and field_kind(own_field) in ("", "value")
-                ):  # a field such as DAYS_TO_MTY is no quote
+                # A vendor's field such as DAYS_TO_MTY is no quote.
+                if ticker.vendor and (own_field or len(one.cells) > 1) and field_kind(own_field) in ("", "value"):
                     own_field = next(
                         (c for c in (*one.cells, own_field) if c != name and _MNEMONIC.fullmatch(c)), own_field
                     )

@@ -14,7 +14,7 @@ NOON, NEW_YORK_CLOSE, EVENING = 12, 17, 21  # hours. The FX day turns at 17:00 i
 LEAST_WEEKENDS = 2
 
 
-def settle_days(files: Sequence[SeriesFile], source: MarketSource, name: str) -> list[str]:
+def assign_trading_days(files: Sequence[SeriesFile], source: MarketSource, name: str) -> list[str]:
     """Turn the times of a source's files into trading days, and return notes on what was moved.
 
     Raises InputError, with the setting that decides, if the rows may belong to other days than they say.

@@ -17,7 +17,7 @@ from risk.market.dates import Days, as_days
 from risk.market.factors import RiskFactor, factor
 from risk.market.settings import MarketSource
 from risk.market.sources.columns import EMPTY, INTENDED, NO_FACTORS, ColumnReader, LeftOut
-from risk.market.sources.days import settle_days
+from risk.market.sources.days import assign_trading_days
 from risk.market.sources.snapshots import date_snapshot
 from risk.market.sources.tickers import Ticker, with_year
 from risk.problems import InputError, Problem, first_few
@@ -31,7 +31,7 @@ UNQUOTED = "without any quote"
 
 
 class Origin(NamedTuple):
-    """One column of quotes. `source` has the conventions that hold for this column, which its ticker may bring."""
+    """One column of quotes as it was read. `source` has its unit and kind of rate, which its ticker may decide."""
 
     source: MarketSource
     series: TimeSeries
@@ -61,6 +61,8 @@ class MarketFile:
 
 @dataclass
 class MarketFiles:
+    """The files that were read, with their problems and notes."""
+
     files: list[MarketFile] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -83,7 +85,7 @@ _read_once: ContextVar[ReadOnce | None] = ContextVar("read_once", default=None)
 
 @contextmanager
 def reading_once(read: ReadOnce) -> Iterator[None]:
-    """Inside the block one config is read for many days. `read` keeps the sources that are the same on each."""
+    """Inside the block, sources that do not depend on the as-of date are read once and cached in `read`."""
     token = _read_once.set(read)
     try:
         yield
@@ -143,7 +145,7 @@ def _opened(source: MarketSource, as_of: datetime.date | None, folder: Path, fra
             files_named(entry, folder, market.notes) if frame is None else [(entry, frame)]
         )
         files = list(_open(market, source, tables))
-        market.notes += settle_days(files, source, entry) if files else []
+        market.notes += assign_trading_days(files, source, entry) if files else []
         return _Opened(entry, files, market)
     except InputError as error:
         market.refuse(error)
@@ -186,6 +188,7 @@ def _open(
 
 
 def _date_as_today(market: MarketFiles, files: list[SeriesFile], as_of: datetime.date | None) -> None:
+    """Give files without any date the as-of date. Refused in a run for a past day, as they may be today's."""
     undated = [file for file in files if _is_undated(file)]
     if not undated:
         return

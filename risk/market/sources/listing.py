@@ -14,7 +14,7 @@ LEFT_OUT = "left out"
 
 
 class FileListing(NamedTuple):
-    """What is kept of a file once it is read."""
+    """What the listing needs of a file. Its cells are left out, to free their memory."""
 
     entry: str
     origins: list[Origin]

@@ -1,4 +1,4 @@
-"""The columns of all files as one column for each factor. Sources must agree on the days that they share."""
+"""Merge the columns of all files into one for each risk factor. Sources must agree on the days that they share."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -26,7 +26,7 @@ OUTRIGHT_POINT = 0.01  # for a pair that has only outrights, whose points nobody
 _name_of = cache(RiskFactor.__str__)  # asked again for each snapshot
 
 
-class Merged:
+class MergedQuotes:
     """`columns` has each factor's quotes on `days`. Their origins and any faults go to `quotes`."""
 
     def __init__(self, quotes: "Quotes", days: Days) -> None:
@@ -103,7 +103,7 @@ class Merged:
             return 1 / self.columns.get(Kind.FX_SPOT.factor(inverted(pair)), np.full(len(self.days), np.nan))
 
 
-def settle_point_sizes(conventions: Conventions, origins: Sequence[Origin]) -> None:
+def infer_point_sizes(conventions: Conventions, origins: Sequence[Origin]) -> None:
     """Where a pair's point has no usual size, take the one that all its tickers bring."""
     by_pair: dict[str, list[Origin]] = {}
     for origin in origins:
@@ -116,7 +116,7 @@ def settle_point_sizes(conventions: Conventions, origins: Sequence[Origin]) -> N
             conventions.change_pair(pair, point=size)
 
 
-def settle_curves(quotes: "Quotes", names: Sequence[str]) -> None:
+def check_curve_quotes(quotes: "Quotes", names: Sequence[str]) -> None:
     """Refuse a rate that is given in two ways, and a curve that is only partly in par yields."""
     rates = [name for name in names if factor(name).is_rate]
     par = {

@@ -74,9 +74,9 @@ def _refuse(row: Table, column: str, message: str) -> None:
 
 
 def _named(name: str, files: Sequence[MarketFile], *, is_drop: bool) -> tuple[Found, Origin | None]:
-    """Every column of the factor that is named, and one whose terms the new value is in.
+    """Every column that holds the named factor, and one whose units the new value is in.
 
-    A ticker's value is as its file would show it, in cents or as an outright. A factor's is in the factor's terms.
+    Under a ticker the value is as its file would show it, in cents or as an outright. Under a factor's name it is not.
     """
     every = [(file, origin) for file in files for origin in file.origins]
     if is_drop and "*" in name:

@@ -63,7 +63,7 @@ class Ticker(NamedTuple):
 
 @lru_cache(maxsize=2**17)  # a history and its snapshots have the same tickers
 def read_ticker(text: str, conventions: Conventions) -> Ticker | None:
-    """What a vendor's ticker stands for; None if the text is none. A year of one digit stays open: see `with_year`."""
+    """What a vendor's ticker stands for; None if the text is no ticker. `with_year` completes a year of one digit."""
     text = " ".join(text.upper().split())
     if keyed := _YELLOW_KEY.fullmatch(text):
         code = keyed["code"]
@@ -145,7 +145,7 @@ def _vol(pair: str, tenor: str, quote: str) -> Ticker | None:
 
 
 def _rate(currency: str, tenor: str, *, is_ois: bool) -> Ticker:
-    """Up to a year, interest is paid once at the end. Beyond it, deposits and these swaps pay once a year."""
+    """A deposit or OIS rate. Up to a year, interest is paid once at the end; beyond it, once a year."""
     if tenor in ("TN", "SN"):
         return Ticker(why_not="rates for one day that starts later")
     tenor = tenor.replace("SW", "1W")

@@ -46,6 +46,7 @@ def grid_quote(
 
 
 def underlyings(text: str, conventions: Conventions) -> set[str]:
+    """The currency pairs that a text names, or else the commodities."""
     text = normalize("NFKC", text).upper()
     halves = re.findall(r"(?<![A-Z])(?=([A-Z]{3})[ /_-]?([A-Z]{3})(?![A-Z]))", text)
     pairs = {base + quote for base, quote in halves if base != quote and conventions.is_pair(base + quote)}
