@@ -193,7 +193,7 @@ class Calendars:
     def option_expiries(self, commodity: str) -> dict[str, np.datetime64]:
         """The last day of each contract month's listed options, where a rule or the config gives it."""
         terms, (months, last_days) = self.conventions.commodity(commodity), self.contracts(commodity)
-        listed: dict[str, date | np.datetime64] = {}
+        listed: dict[str, np.datetime64] = {}
         if terms.expiry_rule:
             days = _option_expiries(
                 terms.expiry_rule, months.astype("datetime64[M]"), last_days, self.open_in(commodity)

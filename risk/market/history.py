@@ -321,7 +321,7 @@ class History:
         levels = self.bridge.table[cells][which, when] if len(which) else np.zeros(0)
         return pd.DataFrame({"factor": pd.array(quotes, dtype="str").take(which), "date": days[when], "level": levels})
 
-    def bad_ticks(self, names: Sequence[str], first: ArrayLike, last: ArrayLike) -> list[Problem]:
+    def bad_ticks(self, names: Sequence[str], first: ArrayLike | datetime.date, last: ArrayLike) -> list[Problem]:
         """Quotes behind these factors and their proxies, between two days, that cannot be right.
 
         Each job asks about just the days that it reads, so a bad tick stops only the work that it would spoil.

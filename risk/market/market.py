@@ -8,6 +8,7 @@ from itertools import starmap
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from risk.kernel import threads
 from risk.kernel.arrays import Array, Indices
@@ -214,10 +215,10 @@ class Market:
         self,
         underlying: str,
         *,
-        spot: Array | float = 0.0,
-        vol: Array | float = 0.0,
-        domestic: Array | float = 0.0,
-        foreign: Array | float = 0.0,
+        spot: ArrayLike = 0.0,
+        vol: ArrayLike = 0.0,
+        domestic: ArrayLike = 0.0,
+        foreign: ArrayLike = 0.0,
         spot_kind: ShockKind = "log",
         vol_kind: ShockKind = "absolute",
     ) -> ScenarioSet:

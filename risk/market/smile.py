@@ -57,7 +57,7 @@ class Smile(NamedTuple):
         return not self.coefficients[USUAL_TERMS:].any()
 
 
-def total_vol_at(strike: Number, atm: Number, atm_shift: Number, coefficients: Sequence[Number] | Array) -> Number:
+def total_vol_at(strike: Number, atm: Number, atm_shift: Number, coefficients: Number) -> Number:
     """The smile's total vol at a log strike. `atm` is the ATM total vol."""
     return atm * exp(log_vol_ratio(_moneyness(strike, atm, atm_shift), coefficients))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ MOST_SIMULATED_ON_SMILE = 1000  # likewise of the solver's trades: those to whic
 MOST_SIMULATED_LONG = 200  # up to this many that QuantLib cannot check always get the larger number of paths
 FINER = 16.0  # a Greek that seems to fail is differenced again with smaller steps, in case a kink is near
 
-Labels = str | pd.api.extensions.ExtensionArray  # one for all rows, or one for each
+Labels: TypeAlias = str | pd.api.extensions.ExtensionArray  # one for all rows, or one for each
 
 
 @dataclass(eq=False)

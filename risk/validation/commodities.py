@@ -69,7 +69,7 @@ def _engine(
 ) -> Engine:
     """An engine for the value alone. QuantLib cannot check Greeks, as each leg has only a share of its option's."""
     side, forwards = ql.Option.Call if terms["sign"] > 0 else ql.Option.Put, bumped.spot[legs]
-    basket_vol = math.sqrt(max((weights * total_vols) @ correlation @ (weights * total_vols), 0.0))
+    basket_vol = math.sqrt(max(float((weights * total_vols) @ correlation @ (weights * total_vols)), 0.0))
     is_certain = basket_vol == 0 or ((weights > 0).all() and terms["strike"] <= 0 and not bumped.is_normal[legs[0]])
     if bumped.is_normal[legs[0]] or is_certain:
         name, precision = "bachelierBlackFormula", 1e-10

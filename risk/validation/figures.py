@@ -76,7 +76,7 @@ class Figures:
 
     def learn(self, risk: TradeRisk) -> "Figures":
         """Keep values and Greeks that are already worked out."""
-        self.known |= risk.greeks
+        self.known.update(risk.greeks.items())
         self.known |= {("marks",): np.array(risk.marks), "local": risk.pv_local, "error": risk.local_error}
         return self
 

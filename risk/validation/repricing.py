@@ -35,6 +35,7 @@ from risk.validation.models import mixing_weights, with_lognormal_averages
 from risk.valuation.revaluation import prepared
 
 Edit = Callable[[pd.DataFrame, pd.DataFrame, History], pd.DataFrame]  # positions as typed, as resolved, and the market
+_Reading = tuple[tuple[Edit, ...], History, bool]  # what decides how positions are read: edits, market, vanna-volga
 BUSINESS_DAYS_A_YEAR = 252
 
 
@@ -79,7 +80,7 @@ class Changes:
         return replace(replace(self, **theirs), edits=self.edits + other.edits, stale=self.stale + other.stale)
 
     def accrual(self, ours: Array, years: Array) -> tuple[Array, Array]:
-        """The log growth under these rate conventions as a multiple of ours (rate x time), and that of its derivative."""
+        """The log growth under these rate conventions as a multiple of ours (rate x time), and likewise its slope."""
         basis = DAYS_A_YEAR / self.rate_basis
         if self.compounding == "continuous":
             return np.full(len(ours), basis), np.full(len(ours), basis)
@@ -238,7 +239,7 @@ class Repricer:
 
     def read_ahead(self, wanted: Iterable[tuple[Changes, Indices]]) -> None:
         """Read the edited trades of many hypotheses together, as each reading costs what a thousand trades do."""
-        batches: dict[Hashable, dict[Hashable, tuple[Changes, Indices]]] = defaultdict(dict)
+        batches: dict[Hashable, dict[_Reading, tuple[Changes, Indices]]] = defaultdict(dict)
         for changes, rows in wanted:
             if changes.edits and len(rows) and not self._is_read(changes, rows):
                 key = self._key(changes)
@@ -253,7 +254,7 @@ class Repricer:
                 for key, (_, rows) in batch.items():
                     self._loaded[key] = rows, book.take(slice(start, start := start + len(rows)))
 
-    def _key(self, changes: Changes) -> tuple[Hashable, ...]:
+    def _key(self, changes: Changes) -> _Reading:
         return changes.edits, self._history(changes), changes.vanna_volga
 
     def _is_read(self, changes: Changes, rows: Indices) -> bool:
