@@ -22,7 +22,7 @@ def test_it_agrees_with_quantlib_on_few_fixings(days, side, strike, total_vol):
     # QuantLib takes no two fixings on one day, so there they are a hundredth of a day apart.
     ticks = [100 * day + (day in days[:at]) for at, day in enumerate(days)]
     dates, payoff = [engines.TODAY + tick for tick in ticks], ql.PlainVanillaPayoff(side, strike)
-    with engines.own_date():
+    with engines.evaluation_date():
         option = ql.DiscreteAveragingAsianOption(
             ql.Average.Arithmetic, 0.0, 0, dates, payoff, ql.EuropeanExercise(dates[-1])
         )
