@@ -34,7 +34,7 @@ REQUIRED = ("trade_id", "product", "underlying", "notional")
 PREMIUM_COLUMNS = ("premium", "premium_ccy", "premium_date")
 AMOUNT_COLUMNS = ("bought_ccy", "bought_amount", "sold_ccy", "sold_amount")
 SHARED = (
-    *(*REQUIRED, "book", "buy_sell", "notional_ccy", "multiplier", "unit", "status"),
+    *(*REQUIRED, "book", "buy_sell", "notional_ccy", "multiplier", "unit", "price_unit", "status"),
     *("expiry", "delivery", "trade_date", "contract", "model", LEG, LEG_WEIGHT, TICKET_PRODUCT),
     *(*PREMIUM_COLUMNS, *AMOUNT_COLUMNS),
 )
@@ -45,6 +45,7 @@ SYNONYMS = {
     "ccy pair": "underlying",
     "notional currency": "notional_ccy",
     **dict.fromkeys(("uom", "unit of measure"), "unit"),
+    **dict.fromkeys(("strike unit", "price uom", "strike uom"), "price_unit"),
     "strike price": "strike",
     "put/call": "call_put",
     "expiry date": "expiry",
@@ -182,7 +183,10 @@ def read_shared(table: Table, layout: Layout, books: Iterable[str] = (), *, sign
     last = np.where(np.isnat(expiry), delivery, expiry)
     table.refuse(trade_date > last, "trade_date", lambda row: f"is after the trade ends on {last[row]}; correct it")
     in_quote = _in_quote_currency(table, layout, underlyings, underlying_of, kind)
-    notional = _notionals(table, signs_are_checked) * unit_sizes(table, layout, underlyings, underlying_of, kind)
+    notional = _notionals(table, signs_are_checked)
+    sizes = unit_sizes(table, layout, underlyings, underlying_of, kind)
+    table.refuse(in_quote & (sizes != 1), "notional_ccy", "makes the notional money, beside a `unit`; clear one")
+    notional *= sizes
     return Shared(
         product, kind, *book_numbers(table, books), underlyings, underlying_of, contract, notional, in_quote,
         expiry, delivery, trade_date,

@@ -12,6 +12,7 @@ from risk.market.history import History
 from risk.positions.amounts import with_amounts_read
 from risk.positions.columns import book_numbers, underlying_names
 from risk.positions.premiums import with_premium_legs
+from risk.positions.price_units import with_prices_converted
 from risk.positions.status import WITHOUT_RISK, read_status
 from risk.positions.unread import refuse_foreign_cells
 from risk.products import Product, registry
@@ -35,6 +36,8 @@ def split_into_legs(table: Table, history: History, *, vetted: bool = False) -> 
         return derived.origin
 
     if parts := with_amounts_read(table, history):
+        become(parts)
+    if parts := with_prices_converted(table, history, vetted=vetted):
         become(parts)
     if parts := with_premium_legs(table, history, vetted=vetted):
         become(parts)

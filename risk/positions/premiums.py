@@ -15,7 +15,10 @@ from risk.tables import Table
 from risk.tables.derived import Rows
 
 LARGEST_UNIT_PRICE, LEAST_UNITS = 20.0, 1000.0  # a smaller premium on more units than this is a price, not an amount
-NOT_OF_A_PAYMENT = ("status", "buy_sell", "notional_ccy", "multiplier", "expiry", "contract", "model", LEG_WEIGHT)
+NOT_OF_A_PAYMENT = (
+    *("status", "buy_sell", "notional_ccy", "multiplier", "unit", "price_unit"),
+    *("expiry", "contract", "model", LEG_WEIGHT),
+)
 
 
 def with_premium_legs(table: Table, history: History, *, vetted: bool) -> list[Rows]:

@@ -15,7 +15,8 @@ __all__ = ["FromColumn", "Product", "TicketRows", "Trades", "has_trait", "regist
 
 
 @cache
-def _built_in() -> dict[str, Product]:
+def built_in() -> dict[str, Product]:
+    """The products that come with mrisk, by name."""
     modules = (import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__))
     return {module.PRODUCT.name: module.PRODUCT for module in modules if hasattr(module, "PRODUCT")}
 
@@ -23,14 +24,14 @@ def _built_in() -> dict[str, Product]:
 @cache
 def registry() -> dict[str, Product]:
     """Every product, by the name that the `product` column gives it."""
-    return dict(_built_in())
+    return dict(built_in())
 
 
 def register(product: Product) -> None:
     """Add a product of your own to books and the calculator. Registering its name again replaces it."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", product.name):
         raise ValueError(f"{product.name!r} cannot name a product; use small letters, digits and underscores")
-    if product.name in _built_in():
+    if product.name in built_in():
         raise ValueError(f"{product.name} is a built-in product; give yours another name")
     registry()[product.name] = product
 

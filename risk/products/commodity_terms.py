@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from risk.kernel.arrays import Array, Mask
 from risk.market.contract_names import commodity_and_contract
+from risk.market.history import History
 from risk.market.kinds import Kind
 from risk.market.units import unit_named, units_in
+from risk.problems import InputError
 from risk.products.splitting import TicketRows
 from risk.tables import Table
 
@@ -45,6 +47,11 @@ def read_price(
     return np.where((faults == "") & among, commodity, ""), contracts
 
 
+def is_spread(table: Table) -> Mask:
+    """The rows that name a second price."""
+    return ~table.blank("underlying_2") | ~table.blank("contract_2")
+
+
 def typed_units(table: Table) -> NDArray[np.str_]:
     """The unit of each notional, from `unit` or `notional_ccy`; "" where neither names one."""
     own, in_currency = (
@@ -54,23 +61,23 @@ def typed_units(table: Table) -> NDArray[np.str_]:
     return np.where(own == "", in_currency, own)
 
 
-def read_sides(tickets: TicketRows, is_spread: Mask) -> tuple[CommoditySide, CommoditySide]:
+def read_sides(tickets: TicketRows, spreads: Mask) -> tuple[CommoditySide, CommoditySide]:
     """Both sides of each ticket. A spread's prices are converted to its `unit`.
 
     Without a unit, weights that are given stand as they are. With neither, the larger of the prices' units is taken.
     """
     table, conventions = tickets.table, tickets.history.layout.conventions
-    (first, first_contract), (second, second_contract) = read_price(tickets), read_price(tickets, "_2", is_spread)
+    (first, first_contract), (second, second_contract) = read_price(tickets), read_price(tickets, "_2", spreads)
     weights, typed = np.array([table.numbers("weight"), table.numbers("weight_2")]), typed_units(table)
     for column, own in zip(SPREAD_COLUMNS[2:], weights, strict=True):
-        table.refuse(is_spread & (own <= 0), column, "must be above zero, as the second side is subtracted anyway")
+        table.refuse(spreads & (own <= 0), column, "must be above zero, as the second side is subtracted anyway")
         table.refuse(
-            ~is_spread & (np.nan_to_num(own) != 0) & (own != 1),
+            ~spreads & (np.nan_to_num(own) != 0) & (own != 1),
             column,
             "is for a spread; give underlying_2 or clear it",
         )
-    is_weighted, weights = ~np.isnan(weights).all(axis=0), np.where(is_spread & (weights > 0), weights, 1.0)
-    same = is_spread & (first != "") & (first == second) & (first_contract == second_contract)
+    is_weighted, weights = ~np.isnan(weights).all(axis=0), np.where(spreads & (weights > 0), weights, 1.0)
+    same = spreads & (first != "") & (first == second) & (first_contract == second_contract)
     table.refuse(same, "contract_2", "makes both sides the same price; name another contract, or another underlying_2")
     paired = (first != "") & (second != "")
     for one, two, unit in np.unique(np.column_stack([first, second, typed])[paired], axis=0).tolist():
@@ -89,7 +96,7 @@ def read_sides(tickets: TicketRows, is_spread: Mask) -> tuple[CommoditySide, Com
             )
             table.refuse(converted & np.isnan(sizes).any(), "unit", f"{unfit}, or their `unit` under `commodities`")
             weights[:, converted] *= np.nan_to_num(sizes, nan=1.0)
-        ratio = weights[0] * _usual_price(tickets, one) / (weights[1] * _usual_price(tickets, two))
+        ratio = weights[0] * usual_price(tickets.history, one) / (weights[1] * usual_price(tickets.history, two))
         table.refuse(
             these & ((ratio > MOST_UNEQUAL) | (ratio < 1 / MOST_UNEQUAL)),
             "weight",
@@ -101,18 +108,22 @@ def read_sides(tickets: TicketRows, is_spread: Mask) -> tuple[CommoditySide, Com
     return CommoditySide(first, first_contract, weights[0]), CommoditySide(second, second_contract, weights[1])
 
 
-def unit_cells(table: Table, is_spread: Mask) -> dict[str, NDArray[np.object_]]:
+def unit_cells(table: Table, spreads: Mask) -> dict[str, NDArray[np.object_]]:
     """The cells that name a unit, cleared for spreads, whose weights have converted it."""
-    is_used = is_spread & (typed_units(table) != "")
+    is_used = spreads & (typed_units(table) != "")
     return {
         name: np.where(is_used, "", table.text(name).to_numpy(object))
-        for name in ("unit", "notional_ccy")
+        for name in ("unit", "price_unit", "notional_ccy")
         if name in table
     }
 
 
-def _usual_price(tickets: TicketRows, commodity: str) -> float:
-    """The median of recent quotes, which a day of prices near zero does not upset."""
-    history = tickets.history
-    recent = history.quotes.table[history.layout.named(Kind.COMMODITY, commodity)].tail(20).abs()
+def usual_price(history: History, underlying: str) -> float:
+    """The median of recent quotes, which a day of prices near zero does not upset; NaN if there are none."""
+    if history.layout.conventions.is_pair(underlying):
+        try:
+            return float(history.prices(underlying).tail(20).median())
+        except InputError:  # binding names what the market lacks
+            return np.nan
+    recent = history.quotes.table[history.layout.named(Kind.COMMODITY, underlying)].tail(20).abs()
     return float(recent.stack().median())

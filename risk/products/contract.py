@@ -13,10 +13,8 @@ from risk.market.dates import Days
 from risk.market.factors import factor
 from risk.market.history import History
 from risk.market.kinds import Kind
-from risk.market.units import units_in
 from risk.pricing.models import Formula, Model
 from risk.problems import Problem
-from risk.products.commodity_terms import typed_units
 from risk.products.settings import PricingSettings
 from risk.products.splitting import TicketRows
 from risk.tables import Table
@@ -181,24 +179,16 @@ class Trades:
         limit = np.log(np.where(is_pair, FARTHEST_FX_LEVEL, FARTHEST_COMMODITY_LEVEL))
         too_far = (away > limit) & (is_pair | ~self.is_normal | (levels > self.forward) & (self.forward > 1))
 
-        priced_in = [dated.history.quotes.conventions.commodity(name).unit or "" for name in names.tolist()]
-        typed, unit_of = np.unique(typed_units(self.table), return_inverse=True)
-        sizes = np.array([[units_in(unit, own) for unit in typed] for own in priced_in])[of_trade, unit_of]
-        with np.errstate(all="ignore"):
-            per_typed_unit = (np.abs(np.log(levels / (self.forward * sizes))) < 0.3 * away) & (away > np.log(2.0))
-
         def message(row: int) -> str:
             name, cause = dated.underlying[row], "check its unit"
             if upside_down[row]:
                 cause = f"it fits {name[3:]}{name[:3]}, so the pair may be upside down"
-            elif per_typed_unit[row]:
-                cause = f"it fits a price per {typed[unit_of[row]]}, so give it per {priced_in[of_trade[row]]}"
             return (
                 f"{levels[row]:g} is absurdly far from {name} at {self.spot[row]:.6g}; {cause}. If it is right, add "
                 f"{{trade: {self.table.take(np.array([row])).text('trade_id')[0]}}} under `accept` in the config"
             )
 
-        suspect = (upside_down | too_far | per_typed_unit) & ~np.asarray(self.accepted)
+        suspect = (upside_down | too_far) & ~np.asarray(self.accepted)
         for name in np.unique(dated.closes[suspect & ~np.isnat(dated.trade_date)]).tolist():
             these = np.flatnonzero(suspect & (dated.closes == name) & ~np.isnat(dated.trade_date))
             then = dated.history.prices(name).reindex(dated.trade_date[these], method="ffill").to_numpy()

@@ -9,24 +9,19 @@ from risk.market.dates import month_end
 from risk.market.kinds import Kind
 from risk.pricing.linear import DELIVERED, Exchange
 from risk.products.averaging import by_contract, by_month, no_later_than, past_fixings, read_window
-from risk.products.commodity_terms import SPREAD_COLUMNS, read_sides, unit_cells
+from risk.products.commodity_terms import SPREAD_COLUMNS, is_spread, read_sides, unit_cells
 from risk.products.contract import Product, Trades
 from risk.products.splitting import TicketRows
-from risk.tables import Table
-
-
-def _is_spread(table: Table) -> np.ndarray:
-    return ~table.blank("underlying_2") | ~table.blank("contract_2")
 
 
 def split(tickets: TicketRows) -> None:
-    table, is_spread = tickets.table, _is_spread(tickets.table)
-    sides, strike = read_sides(tickets, is_spread), table.numbers("strike")
+    table, spreads = tickets.table, is_spread(tickets.table)
+    sides, strike = read_sides(tickets, spreads), table.numbers("strike")
     first, last = read_window(table, np.ones(len(table), bool))
     months, paid = by_month(tickets, sides[0].commodity, first, last)
     # Each side fixes on its own exchange's days, which may go on after the first side's last.
     ends = np.minimum(np.minimum(month_end(months.last), last[months.of]), paid)
-    units = unit_cells(table, is_spread)
+    units = unit_cells(table, spreads)
     for side, sign, label in zip(sides, (1.0, -1.0), ("", " less"), strict=True):
         runs = by_contract(tickets, side.commodity, side.contract, months._replace(last=ends))
         rows = months.of[runs.of]
@@ -72,7 +67,7 @@ def build(trades: Trades) -> None:
         )
         fixed[rows], open_share[rows] = known / count, ahead / count
     # A spread's strike is no price level, and a contract that has stopped trading has no price to hold one against.
-    trades.accepted = trades.accepted | _is_spread(table) | dated.has_stopped_trading
+    trades.accepted = trades.accepted | is_spread(table) | dated.has_stopped_trading
     trades.is_normal = np.ones(len(trades), bool)
     trades.price_with(DELIVERED, True, Exchange(asset=open_share, cash=fixed - trades.level("strike")))
     trades.status[open_share == 0] = "fixed"

@@ -8,6 +8,8 @@ import QuantLib as ql
 import risk
 from risk.greeks.buckets import sensitivities
 from risk.greeks.trades import greek_checks, trade_risk
+from risk.positions.columns import open_positions, positions_frame, reopen_positions
+from risk.positions.loading import read_book
 from risk.pricing.baskets.spread import spread_values
 from tests.support.commodities import AVERAGE, CRACK, ENERGY, SPREAD, SWAP, tickets
 from tests.support.small import history_of, quotes, valued
@@ -163,10 +165,14 @@ def test_contracts_as_desks_write_them_and_listed_expiries():
         (SWAP | {"unit": "MT"}, "unit", "cannot be converted to bbl"),
         (SWAP | {"strike": 6200}, "strike", "check its unit"),
         (
-            SWAP | {"underlying": "HO", "unit": "bbl", "strike": 50},
-            "strike",
-            "fits a price per bbl, so give it per gal",
+            SWAP | {"underlying": "HO", "unit": "bbl", "strike": 15},
+            "price_unit",
+            "are per bbl or per gal",
         ),
+        (SWAP | {"price_unit": "USD/MT"}, "price_unit", "mt cannot be converted to bbl"),
+        (SWAP | {"price_unit": "EUR/bbl"}, "price_unit", "no price in USD"),
+        (SWAP | {"price_unit": "USD/bushel"}, "price_unit", "is not a known unit"),
+        (SWAP | {"unit": "gal", "notional_ccy": "USD"}, "notional_ccy", "makes the notional money"),
         (AVERAGE | {"average": "geometric"}, "average", "daily and arithmetic"),
         (CRACK | {"weight": 1}, "weight", "give `unit`, or weights that convert"),
         (CRACK | {"correlation": 90}, "correlation", "as a decimal"),
@@ -237,13 +243,40 @@ def test_a_strip_may_be_booked_as_an_average_price_option():
     assert found["pv"][0] == found["pv"][1] > 2 * found["pv"][2] and found["product"][1] == "average_price_option"
 
 
-@pytest.mark.parametrize(("unit", "mmbtu"), [("therm", 0.1), ("MWh", 3.412142)])
-def test_a_strike_per_the_notionals_unit_is_refused_and_one_per_the_prices_is_valued(unit, mmbtu):
-    history = history_of(quotes({"CMD.NATGAS": 3.0, "IR.USD.1Y": 0.04}, 130))
-    gas = SWAP | {"underlying": "NATGAS", "contract": "spot", "strike": 2.8}
-    assert (
-        f"fits a price per {unit.lower()}"
-        in refusals(tickets(gas | {"unit": unit, "strike": 2.8 * mmbtu}), history)[0][2]
-    )
-    converted, plain = valued(tickets(gas | {"unit": unit}, gas), history)["pv"]
-    assert converted == pytest.approx(mmbtu * plain)
+GAS = history_of(quotes({"CMD.NATGAS": 3.0, "IR.USD.1Y": 0.04, "VOL.NATGAS.1Y.ATM": 0.5}, 130))
+GAS_OPTION = {"underlying": "NATGAS", "notional": 1000, "call_put": "call", "strike": 2.8, "expiry": "2026-03-18"}
+
+
+@pytest.mark.parametrize(("unit", "mmbtu"), [("GJ", 0.94781712), ("therm", 0.1), ("MWh", 3.41214163)])
+@pytest.mark.parametrize(
+    "gas",
+    [
+        SWAP | {"underlying": "NATGAS", "contract": "spot", "strike": 2.8},
+        GAS_OPTION | {"product": "barrier", "barrier_type": "up_out", "barrier": 5.0},
+    ],
+)
+def test_a_row_in_another_unit_has_the_value_of_the_same_trade_in_the_markets(gas, unit, mmbtu):
+    def priced(scale):
+        return {name: gas[name] * scale for name in ("strike", "barrier") if name in gas}
+
+    rows = [priced(mmbtu), priced(100 * mmbtu) | {"price_unit": f"USc/{unit}"}, {"price_unit": "USD per MMBtu"}]
+    rows += [priced(100 * mmbtu) | {"price_unit": "cents"}] + [{}] * (unit != "GJ")
+    positions = tickets(gas, *(gas | {"unit": unit} | row for row in rows))
+    plain, *converted = valued(positions, GAS)["pv"]
+    assert converted == pytest.approx([mmbtu * plain] * len(rows))
+    legs = reopen_positions(positions_frame(read_book(open_positions(positions), GAS).table))
+    again = read_book(legs, GAS, vetted=True).book
+    assert risk.revalue(again, GAS.today)[0, 0] == pytest.approx(plain + sum(converted))
+
+
+def test_a_premium_has_no_unit_and_a_payout_is_not_converted():
+    option = GAS_OPTION | {"product": "european", "unit": "GJ"}
+    paid, unpaid = valued(tickets(option, option | {"premium": 500, "premium_date": "2025-09-17"}), GAS)["pv"]
+    assert paid - unpaid == pytest.approx(500)
+    assert "payout that cannot be converted" in refusals(tickets(option | {"product": "digital"}), GAS)[0][2]
+
+
+def test_a_spreads_strike_is_converted_to_its_unit():
+    in_cents = CRACK | {"unit": "bbl", "price_unit": "USc/gal", "strike": 3300 / 42}
+    converted, plain = valued(tickets(in_cents, CRACK), HISTORY)["pv"]
+    assert converted == pytest.approx(plain)
