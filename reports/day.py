@@ -12,6 +12,7 @@ import pandas as pd
 from reports import store
 from reports.config.loading import Setup
 from reports.config.model import Config
+from reports.missing_files import missing_files
 from risk import progress
 from risk.book import Book
 from risk.market.factors import factor
@@ -68,6 +69,7 @@ class Day:
     setup: Setup
     history: History
     parts: Parts
+    is_folder: bool = False  # whether a folder or a pattern names the files of positions
 
     @property
     def portfolio(self) -> Portfolio:
@@ -147,6 +149,8 @@ class Day:
         manifest["trades"], manifest["tags"], manifest["factors"] = self.intake.statuses, self.intake.tags, factors
         if len(self.intake.inputs) > 1:
             manifest["parts"] = self.intake.files
+        if self.is_folder:
+            manifest["position_files"] = list(self.intake.inputs)
         return manifest
 
 
@@ -241,12 +245,16 @@ def read_day(
         problems += history.quotes.problems
         if parts is None:
             raise InputError(problems)
+        is_folder = list(parts.intake.inputs) != [name]
+        if is_folder or positions is None:
+            closed = setup.config.positions.closed if setup.config.positions else ()
+            problems += missing_files(name, parts, setup.folder / setup.config.output, as_of, closed)
         if len(openers) > 1 and workspace is None:
             parts = as_one(parts, name, history, setup.config, as_typed(setup.config))
     problems += parts.intake.problems
     parts.intake.findings[:0] = notes  # what is left out may hold trades
     setup = replace(setup, config=setup.config.with_books_spelt_as(parts.portfolio.tree.leaves))
-    return Day(setup, history, parts)
+    return Day(setup, history, parts, is_folder)
 
 
 def as_typed(config: Config) -> ReadOptions:

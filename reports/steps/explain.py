@@ -2,21 +2,18 @@
 
 import pandas as pd
 
-from reports import store
 from reports.day import Day
 from reports.result import Result
 from reports.steps.two_days import TwoDays, chosen_figures, keep_inputs, last_stored_before, stored_date
 from reports.steps.values import Risks
 from reports.steps.var import VarRun
-from reports.store.earlier_days import folders_before, name_damaged_days
-from reports.wording import counted
+from reports.store.earlier_days import name_damaged_days
 from risk.problems import InputError
 
 
 def add(result: Result, day: Day, risks: Risks, var: VarRun) -> None:
     keep_inputs(result, day)
     name_damaged_days(day.output, day.as_of, result.manifest["warnings"])
-    result.manifest["warnings"] += _fewer_files(day)
     stored = last_stored_before(day, result.manifest["warnings"]) if day.config.explain.in_run else None
     if stored is None:
         return
@@ -35,15 +32,3 @@ def add(result: Result, day: Day, risks: Risks, var: VarRun) -> None:
     except InputError as error:
         what, since = "VaR" if "explain" in result else "value and VaR", stored_date(stored)
         result.manifest["warnings"].append(f"the change in {what} since {since} is not explained: {error.problems[0]}")
-
-
-def _fewer_files(day: Day) -> list[str]:
-    """A warning if the last stored day had its positions in more files."""
-    earlier = (store.load_or_skip(folder, [], []) for folder in folders_before(day.output, day.as_of))
-    stored, files = next((one for one in earlier if one is not None), None), len(day.intake.inputs)
-    if stored is None or (before := len(stored.manifest.get("parts", ()))) <= files:
-        return []
-    return [
-        f"the positions are in {counted(files, 'file')}, and were in {before:,} on {stored_date(stored)}; check that "
-        "every export has arrived"
-    ]

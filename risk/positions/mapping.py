@@ -31,6 +31,8 @@ class PositionsSource(ReadOptions):
     """Leave out the rows that have one of these values: {Status: [Cancelled]}. A warning counts them."""
     tags: list[str] = Field(default_factory=list)
     """Columns that change no trade, though their names suggest it: [Notional USD]. They are kept to group by."""
+    closed: list[str] = Field(default_factory=list)
+    """Files of a folder or pattern that may be absent, such as a closed desk's: [desk_3.csv]. * stands for anything."""
 
 
 def mapped(table: Table, source: PositionsSource, known: Iterable[str]) -> Table:

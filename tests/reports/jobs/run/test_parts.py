@@ -16,10 +16,11 @@ from risk import portfolio
 from risk.workspace import PREFIX
 from scenarios.var import attribution
 from tests import ROOT
-from tests.support import generated
+from tests.support import generated, small
 from tests.support.parts import assert_same_tables, write_parts
 
 YESTERDAY, TODAY = "2025-09-16", "2025-09-17"
+MARKET = small.quotes(small.FLAT, 130)
 METHODS = ["historical", "age_weighted", "filtered_ewma", "stressed", "monte_carlo", "delta_normal", "delta_gamma"]
 SETTINGS = {
     "var": {"window": 120, "methods": METHODS, "stressed": {"window": 100}, "monte_carlo": {"paths": 1000}},
@@ -158,19 +159,52 @@ def test_init_takes_a_folder_or_pattern_and_what_is_left_out_is_a_finding(tmp_pa
     assert "left out" in finding and finding.endswith("late")
 
 
-@pytest.mark.thorough
-def test_fewer_files_than_on_the_day_before_is_a_warning(tmp_path):
-    config, trades = day_in(tmp_path, positions="{as_of}")
-    for day, files in ((YESTERDAY, 3), (TODAY, 2)):
-        write_parts(tmp_path / day, trades, files)
-        manifest = reports.run(config, as_of=day).manifest
-    assert any(f"in 2 files, and were in 3 on {YESTERDAY}" in warning for warning in manifest["warnings"])
+def write_desks(folder, names):
+    """A file for each name, with one trade of each desk that is given for it."""
+    for name, desks in names.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        small.trades(*({"trade_id": desk} for desk in desks)).to_csv(folder / name, index=False)
+
+
+@pytest.fixture(scope="module")
+def stored_desks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("desks")
+    write_desks(folder / YESTERDAY, {"asia_20250916_1802.csv": "a", "europe.csv": "e", "us.csv": "u"})
+    config = {"var": {"window": 100}, "positions": str(folder / "{as_of}"), "output": str(folder / "out")}
+    reports.run(config, as_of=YESTERDAY, market=MARKET, write=True)
+    return config
+
+
+@pytest.mark.parametrize(
+    ("names", "closed", "missing"),
+    [
+        ({"asia_20250917_1759.csv": "b", "Europe.txt": "f", "us.csv": "v"}, [], None),
+        ({"asia_20250917_1759.csv": "a", "west.csv": "eu"}, [], None),
+        ({"asia_20250917_1759.csv": "a", "europe.csv": "e"}, [], "us.csv: was in the run of 2025-09-16"),
+        ({"asia_20250917_1759.csv": "a", "europe.csv": "e", "new.csv": "n"}, [], "us.csv: was in the run"),
+        ({"us.csv": "u"}, ["europe.csv"], "asia_20250916_1802.csv: was in the run"),
+        ({"us.csv": "u"}, ["europe.csv", "asia*"], None),
+        ({"desk_01.csv": "a", "desk_02.csv": "e", "desk_04.csv": "u"}, [], "desk_03 is missing from its numbered"),
+        ({"desk_01.csv": "a", "desk_02.csv": "e", "desk_04.csv": "u"}, ["desk_03.csv"], None),
+        ({"part-2.csv": "aeu"}, [], "part-1 is missing"),
+        ({"fx_1_of_3.csv": "ae", "fx_2_of_3.csv": "u"}, [], "fx_3 is missing"),
+        ({"book_110.csv": "ae", "book_250.csv": "u"}, [], None),
+    ],
+)
+def test_a_file_that_is_missing_is_refused_unless_its_trades_moved(stored_desks, tmp_path, names, closed, missing):
+    write_desks(tmp_path, names)
+    config = stored_desks | {"positions": {"file": str(tmp_path), "closed": closed}}
+    if missing is None:
+        assert len(reports.check(config, market=MARKET)["positions"]) == len("".join(names.values()))
+    else:
+        with pytest.raises(risk.InputError, match=f"^[^\n]*{missing}.*positions.closed in the config$"):
+            reports.run(config, market=MARKET, allow_partial=True)
 
 
 @pytest.mark.thorough
 def test_unchanged_trades_have_no_event_whatever_their_files(tmp_path):
     """One file overnight becomes three: one of amounts under numbers as ids, one with legs, one all new and expired."""
-    config, _ = day_in(tmp_path, positions="{as_of}")
+    config, _ = day_in(tmp_path, positions={"file": "{as_of}", "closed": ["2.parquet"]})
     dealt = {"bought_ccy": "EUR", "bought_amount": 1e6, "sold_ccy": "USD", "sold_amount": 1.17e6}
     amounts = pd.DataFrame({"trade_id": [1, 2], "product": "forward", "delivery": "2026-03-17", **dealt})
     straddle = generated.positions(1).assign(product="straddle", call_put="")
