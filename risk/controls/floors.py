@@ -12,9 +12,8 @@ ROUND_NUMBERS = 1, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5  # times a power of ten
 BAND = 1.25  # the amounts within this factor of a floor, on each side, are compared
 LEAST_JUMP = 4  # the band above a floor holds so many times the distinct amounts of the band below
 LEAST_IN_BAND, LEAST_SHARE_IN_BAND = 15, 0.02
-LEAST_OF_PEAK = (
-    0.25  # of the fullest band; amounts drawn evenly from a range thin out towards its start, and get no excuse
-)
+# A share of the fullest band. Amounts drawn evenly from a range thin out towards its start, and that is no floor.
+LEAST_OF_PEAK = 0.25
 MOST_BELOW = 0.3  # a share of amounts: the lines of an invoice that is over the floor may each be under it
 MOST_DECADES = 12
 SMOOTHING, NEWTON_STEPS = 1.0, 50

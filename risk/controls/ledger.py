@@ -57,7 +57,7 @@ def examine(ledger: AuditLedger, minimum: float, floor: float = 0.0) -> dict[str
     """The audit's tables. `minimum` is the least size of amount in the digit tests; `floor` is as in `benford`."""
     pairs = _duplicates(ledger)
     reasons = [_duplicate_reasons(ledger, pairs)]
-    later, earlier = (ledger.shown(pairs[side].to_numpy(), prefix) for side, prefix in _SIDES)
+    later, earlier = ledger.shown(pairs["position"].to_numpy()), ledger.shown(pairs["original"].to_numpy(), "original_")
     tables = {"duplicates": pd.concat([pairs["kind"], later, earlier, pairs[["distance", "similarity"]]], axis=1)}
     if ledger.amount is not None:
         law = benford(ledger.amount, minimum, floor)
@@ -72,9 +72,6 @@ def examine(ledger: AuditLedger, minimum: float, floor: float = 0.0) -> dict[str
             "groups": groups.drop(columns="position").sort_values("rsf", ascending=False, ignore_index=True),
         }
     return {"ranked": _ranked(ledger, reasons), **tables}
-
-
-_SIDES = ("position", ""), ("original", "original_")
 
 
 def duplicates_not_sought(ledger: AuditLedger) -> list[str]:
@@ -125,9 +122,8 @@ def _rebooked(texts: Texts, blocks: np.ndarray) -> pd.DataFrame:
 
 
 def _reasons(positions: object, weight: object, words: object) -> pd.DataFrame:
-    return pd.DataFrame({"position": np.asarray(positions), "weight": weight, "reason": words}).astype(
-        {"reason": "str"}
-    )
+    table = pd.DataFrame({"position": np.asarray(positions), "weight": weight, "reason": words})
+    return table.astype({"reason": "str"})
 
 
 def _duplicate_reasons(ledger: AuditLedger, pairs: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
 from risk.kernel.arrays import Array, Indices
-from risk.problems import InputError
+from risk.problems import InputError, first_few
 from scenarios.clusters.correlations import LEAST_MOVES, MOST_IN_WALK, Ranks
 from scenarios.clusters.spectral import ALONE, MOST_CLUSTERS, SEED, Clustering, blocks, cluster
 
@@ -127,12 +127,7 @@ def _reason(row: pd.Series, count: int) -> str:
 
 
 def _clusters(members: pd.DataFrame) -> pd.DataFrame:
-    def named(series: pd.Series) -> str:
-        more = f" and {len(series) - MEMBERS_NAMED:,} more" * (len(series) > MEMBERS_NAMED)
-        return ", ".join(series.head(MEMBERS_NAMED)) + more
-
     grouped = members[members["cluster"] > 0].groupby("cluster", as_index=False)
-    table = grouped.agg(
-        centre=("series", "first"), size=("series", "size"), cohesion=("fit", "mean"), members=("series", named)
-    )
+    named = "series", lambda series: first_few(series.tolist(), MEMBERS_NAMED)
+    table = grouped.agg(centre=("series", "first"), size=("series", "size"), cohesion=("fit", "mean"), members=named)
     return table.astype({"centre": "str", "members": "str"})

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from reports.command_line import terminal
+from reports.command_line.first_rows import first_rows
 from reports.command_line.loose_files import Reading, default_folder, read_options
 from reports.command_line.options import Out, Strict
 
@@ -31,21 +32,14 @@ def command(
 ) -> None:
     """Anomalies in any time series: odd points, odd stretches and lasting steps."""
     from reports.jobs.anomalies.job import anomalies
-    from reports.jobs.anomalies.page import EPISODE_COLUMNS, patterns
+    from reports.jobs.anomalies.page import EPISODE_COLUMNS, SERIES_COLUMNS, patterns
 
     options, out = read_options(read), out or default_folder("anomalies", file)
     result = anomalies(file, values=value, method=method, seed=seed, total=total, by=by, options=options, out=out)
-    series = patterns(result.series).sort_values("anomalies", ascending=False, kind="stable").head(ROWS_SHOWN)
-    rows = [(row.series, row.pattern, f"{row.values:,}", f"{row.anomalies:,}") for row in series.itertuples()]
-    title = "Series" + f": {len(series)} of {len(result.series):,}" * (len(series) < len(result.series))
-    terminal.table(title, ("Series", "Pattern", "Values", "Anomalies"), rows, text_columns=2)
-    if len(top := result.episodes.head(ROWS_SHOWN)):
-        names = ["series"] * (len(series) > 1) + ["kind", "start", "points", "score", "value", "expected"]
-        headers = [EPISODE_COLUMNS[name].label for name in names]
-        cells = zip(*(top[name].map(EPISODE_COLUMNS[name]) for name in names), strict=True)
-        title = f"What stands out most: {len(top)} of {len(result.episodes):,}"
-        terminal.table(title, headers, cells, text_columns=len(names) - 4)
-    elif result.series["threshold"].notna().any():
+    first_rows("Series", patterns(result.series), SERIES_COLUMNS, ROWS_SHOWN)
+    names = ["series"] * (len(result.series) > 1) + ["kind", "start", "points", "score", "value", "expected"]
+    first_rows("What stands out most", result.episodes, {name: EPISODE_COLUMNS[name] for name in names}, ROWS_SHOWN)
+    if result.episodes.empty and result.series["threshold"].notna().any():
         terminal.say("\nNo anomalies.")
     for warning in result.manifest["warnings"]:
         terminal.say(warning, "yellow")

@@ -12,8 +12,10 @@ from reports import store
 from reports.jobs.anomalies.page import anomalies_page
 from reports.jobs.anomalies.remarks import findings, not_run, warnings
 from reports.result import Result
+from reports.table_jobs import refuse_bad_seed, table_manifest
 from risk import progress
-from risk.controls.anomalies import Anomalies, detect, episodes
+from risk.controls.anomalies.detection import detect
+from risk.controls.anomalies.results import Anomalies, episodes
 from risk.extras import require_learn
 from risk.kernel import threads
 from risk.problems import InputError, Problem
@@ -67,13 +69,8 @@ def anomalies(
     }
     chosen = {"method": method, "seed": seed if method == "autoencoder" else None, "total": total, "by": by}
     settings = {"values": list(frame.columns)} | {name: value for name, value in chosen.items() if value is not None}
-    manifest = store.new_manifest(
-        "anomalies",
-        settings=settings | (options.model_dump(exclude_none=True) if options else {}),
-        inputs={read.name: read.sha256},
-        warnings=read.notes + warnings(tables, times.max(), is_ledger=total is not None),
-        not_run=not_run(tables["series"]),
-    )
+    notes = read.notes + warnings(tables, times.max(), is_ledger=total is not None)
+    manifest = table_manifest("anomalies", read, options, settings, warnings=notes, not_run=not_run(tables["series"]))
     result = Result(tables, manifest, findings(tables))
     return result if out is None else store.publish(result, out, {"anomalies.html": anomalies_page(result).render()})
 
@@ -82,8 +79,7 @@ def _check(method: str, seed: int, total: str | None) -> None:
     for name, given, known in ("method", method, get_args(Method)), ("total", total or "day", get_args(Period)):
         if given not in known:
             raise InputError(f"{name} {given!r} is not known; {suggestion(str(given), known)}")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"seed is {seed}; give a whole number from 0 to {2**32 - 1:,}")
+    refuse_bad_seed(seed)
     if method == "autoencoder":
         require_learn("torch", "--method autoencoder")
 

@@ -6,6 +6,12 @@ from reports.html import Chart, Page, day, number, text
 from reports.result import Result
 
 MOST_CHARTS = 40
+SERIES_COLUMNS = {
+    "series": text("Series"),
+    "pattern": text("Pattern"),
+    "values": number("Values", 0),
+    "anomalies": number("Anomalies", 0),
+}
 EPISODE_COLUMNS = {
     "series": text("Series"),
     "kind": text("Kind"),
@@ -27,13 +33,14 @@ KINDS = (
 
 
 def patterns(series: pd.DataFrame) -> pd.DataFrame:
-    """The summary of each series, with its seasons in words."""
+    """The summary of each series, with its seasons in words. Those with the most anomalies come first."""
 
     def seasons(step: str, *periods: float) -> str:
         unit = f"steps of {step}" if step[:1].isdigit() else f"{step}s"
         found = [f"{round(period, 2):g}" for period in periods if period > 0]
         return f"repeats every {' and '.join(found)} {unit}" if found else "no season"
 
+    series = series.sort_values("anomalies", ascending=False, kind="stable")
     described = map(seasons, series["step"], series["period"], series["second_period"])
     return series.assign(pattern=[note or words for note, words in zip(series["note"], described, strict=True)])
 
@@ -42,10 +49,9 @@ def anomalies_page(result: Result) -> Page:
     learned = ", by autoencoder" * (result.manifest["settings"].get("method") == "autoencoder")
     page = Page("Anomalies", ", ".join(result.manifest["inputs"]) + learned, result.manifest)
     page.banner(result.findings, result.manifest["warnings"], ok="No anomalies")
-    series = patterns(result.series).sort_values("anomalies", ascending=False, kind="stable")
+    series = patterns(result.series)
     page.section("Series", "The threshold for a single point is in standard deviations of the series' own noise.")
-    columns = {"series": text("Series"), "values": number("Values", 0), "anomalies": number("Anomalies", 0)}
-    page.table(series, columns | {"threshold": number("Threshold", 1), "pattern": text("Pattern")})
+    page.table(series, SERIES_COLUMNS | {"threshold": number("Threshold", 1)})
     drawn = series.loc[series["values"] > 0, "series"]
     by_series = result.anomalies.groupby("series")
     for name in drawn[:MOST_CHARTS]:

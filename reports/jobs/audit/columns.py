@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from reports.ledger_cells import are_day_numbers
+from reports.table_jobs import are_day_numbers, column_named, missing_columns
 from risk.problems import InputError, Problem
 from risk.tables import Table
-from risk.tables.names import name_key, quoted, suggestion
+from risk.tables.names import suggestion
 
 NONE = "none"
 ROLES_IN_WORDS = {"amount": "amounts", "group": "groups", "date": "dates", "text": "references"}
@@ -56,14 +56,8 @@ def find_columns(table: Table, asked: Mapping[str, str]) -> dict[str, str]:
 
     A role that is asked for as "none" stays empty.
     """
-    known = {name_key(column): column for column in table.columns}
-    named = {role: name if name in table else known.get(name_key(name), "") for role, name in asked.items()}
-    problems = table.problems + [
-        Problem(f"has no column {quoted(name)} for --{role}; {suggestion(name, table.columns)}", table.name)
-        for role, name in asked.items()
-        if not named[role] and name.lower() != NONE
-    ]
-    found = {role: column for role, column in named.items() if column}
+    problems = table.problems + missing_columns(table, [item for item in asked.items() if item[1].lower() != NONE])
+    found = {role: column for role, name in asked.items() if (column := column_named(table, name))}
     kinds = {column: _kind(table, column) for column in table.columns}
 
     def free(role: str) -> list[str]:
@@ -75,7 +69,7 @@ def find_columns(table: Table, asked: Mapping[str, str]) -> dict[str, str]:
             found[role] = fitting[0]
     if "amount" not in asked:
         numeric = free("amount")
-        fitting = [known["amount"]] if "amount" in known else _by_header("amount", numeric)
+        fitting = [plain] if (plain := column_named(table, "amount")) else _by_header("amount", numeric)
         if len(fitting := fitting or numeric * ("text" not in asked)) == 1:
             found["amount"] = fitting[0]
         elif "text" not in asked:

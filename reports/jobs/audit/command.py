@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from reports.command_line import terminal
+from reports.command_line.first_rows import first_rows
 from reports.command_line.loose_files import Reading, default_folder, read_options
 from reports.command_line.options import Out, Strict
 
@@ -51,7 +52,7 @@ def command(
 
 
 def _show(result: "Result") -> None:
-    from reports.html import number
+    from reports.html import number, text
     from reports.jobs.audit.page import how_read, verdicts
 
     terminal.say(f"{result.manifest['rows']:,} rows")
@@ -60,23 +61,14 @@ def _show(result: "Result") -> None:
     if "benford" in result:
         counts = [f"{count:,} {kind}" for kind, count in result.amounts[["kind", "count"]].to_numpy() if count]
         terminal.say(f"{result.manifest['settings']['amount']}: {'; '.join(counts) or 'no amounts'}")
-        mad, chi_square = number(decimals=5), number(decimals=1)
+        columns = {"test": text("Test"), "verdict": text("Verdict"), "n": number("Amounts", 0)}
+        columns |= {"mad": number("MAD", 5), "chi_square": number("Chi-square", 1)}
         for sign, tests in verdicts(result.benford).groupby("sign", sort=False):
-            rows = [(t.test, t.verdict, f"{t.n:,}", mad(t.mad), chi_square(t.chi_square)) for t in tests.itertuples()]
-            headers = "Test", "Verdict", "Amounts", "MAD", "Chi-square"
-            terminal.table(f"Benford's law, {sign} amounts", headers, rows, text_columns=2)
-        factor, groups = number(decimals=3), result.groups.head(GROUPS_SHOWN)
-        factors = [(row.group, f"{row.n:,}", factor(row.nff), factor(row.rsf)) for row in groups.itertuples()]
-        title = f"Groups by relative size: {len(groups)} of {len(result.groups):,}"
-        terminal.table(title, ("Group", "Amounts", "NFF", "RSF"), factors)
-    top = result.ranked.head(ROWS_SHOWN)
-    if len(top):
-        shown = top[["row", "reasons"]].astype("str")
-        if "amount" in top:
-            shown["amount"] = top["amount"].map(number(decimals=2))
-        title = f"Rows to look at: the first {len(top)} of {len(result.ranked):,}"
-        terminal.table(title, [name.capitalize() for name in shown], shown.to_numpy().tolist(), text_columns=2)
-    else:
+            first_rows(f"Benford's law, {sign} amounts", tests, columns, ROWS_SHOWN)
+        columns = {"group": text("Group"), "n": number("Amounts", 0), "nff": number("NFF", 3), "rsf": number("RSF", 3)}
+        first_rows("Groups by relative size", result.groups, columns, GROUPS_SHOWN)
+    columns = {"row": text("Row"), "reasons": text("Reasons"), "amount": number("Amount", 2)}
+    first_rows("Rows to look at", result.ranked, columns, ROWS_SHOWN)
+    if result.ranked.empty:
         terminal.say("\nNo row stands out.")
-    for warning in result.manifest["warnings"]:
-        terminal.say(warning, "yellow")
+    terminal.warnings(result, most=None)

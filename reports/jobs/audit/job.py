@@ -8,8 +8,8 @@ import pandas as pd
 from reports import store
 from reports.jobs.audit.columns import NONE, find_columns
 from reports.jobs.audit.page import NOT_RUN, audit_page
-from reports.ledger_cells import unclear_cells, unread_cells
 from reports.result import Result
+from reports.table_jobs import table_manifest, unclear_cells, unread_cells
 from risk.controls.benford import SIGNIFICANCE, default_minimum, least_tested, publication_floor
 from risk.controls.groups import merge_letter_case
 from risk.controls.ledger import HIGH_RSF, TEST_NAMES, AuditLedger, duplicates_not_sought, examine
@@ -64,11 +64,8 @@ def audit(
         doubtful = tables["benford"].query(f"applies and conformity == 'marginal' and p_value < {SIGNIFICANCE}")
         for sign, names in doubtful["test"].map(TEST_NAMES).groupby(doubtful["sign"]).agg(", ".join).items():
             warnings.append(f"The {sign} amounts conform only marginally to Benford's law, and not by chance: {names}")
-    settings = (
-        columns | {"minimum": minimum, "floor": floor} | (options.model_dump(exclude_none=True) if options else {})
-    )
-    inputs = {table.name: table.sha256}
-    manifest = store.new_manifest("audit", settings=settings, inputs=inputs, warnings=warnings, rows=len(table))
+    settings = columns | {"minimum": minimum, "floor": floor}
+    manifest = table_manifest("audit", table, options, settings, warnings=warnings, rows=len(table))
     manifest["found"] = [role for role in columns if role not in asked]
     not_run = duplicates_not_sought(ledger) + ["amounts"] * (ledger.amount is None)
     not_run += ["rsf"] * (ledger.amount is not None and bool(tables["groups"]["rsf"].isna().all()))
@@ -126,10 +123,8 @@ def _amounts(amount: np.ndarray, blank: np.ndarray, least: np.ndarray) -> pd.Dat
 def _findings(tables: dict[str, pd.DataFrame]) -> list[str]:
     findings = []
     if "benford" in tables:
-        tests = tables["benford"]
-        for sign, failed in tests[tests["applies"] & (tests["conformity"] == "nonconforming")].groupby(
-            "sign", sort=False
-        ):
+        nonconforming = tables["benford"].query("applies and conformity == 'nonconforming'")
+        for sign, failed in nonconforming.groupby("sign", sort=False):
             names = ", ".join(f"{TEST_NAMES[row.test]} (MAD {row.mad:.5f})" for row in failed.itertuples())
             despite = f", even allowing for their floor of {floor:,.10g}" if (floor := failed["floor"].max()) else ""
             findings.append(f"The {sign} amounts do not conform to Benford's law{despite}: {names}")

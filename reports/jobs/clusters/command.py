@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from reports.command_line import terminal
+from reports.command_line.first_rows import first_rows
 from reports.command_line.loose_files import Reading, default_folder, read_options
 from reports.command_line.options import AllowPartial, AsOf, Out, Strict
 
@@ -50,25 +51,18 @@ def command(
     terminal.finish(result, strict=strict)
 
 
-def _first(shown: int, count: int) -> str:
-    return f": the first {shown} of {count:,}" * (shown < count)
-
-
 def _show_clusters(result: "Result") -> None:
-    from reports.html import number, percent
+    from reports.html import number, percent, text
     from reports.jobs.clusters.page import asked_count, shortfall_title
     from reports.jobs.clusters.wording import how_chosen
 
-    manifest, top = result.manifest, result.clusters.head(ROWS_SHOWN)
+    manifest, clusters = result.manifest, result.clusters
     span = f"{manifest['moves']:,} moves from {' to '.join(manifest['period'])}"
-    terminal.say(
-        f"{len(result.members):,} series, {span}.{' INCOMPLETE.' * (manifest.get('complete') is False)}", "bold"
-    )
+    terminal.say(f"{len(result.members):,} series, {span}.{terminal.incomplete_mark(manifest)}", "bold")
     terminal.say(f"{manifest['basis']}.\n{how_chosen(result.counts, asked_count(result))}")
-    if len(top):
-        rows = [(str(r.cluster), _short(r.members), f"{r.size:,}", number("", 2)(r.cohesion)) for r in top.itertuples()]
-        headers = "Cluster", "Members", "Series", "Cohesion"
-        terminal.table(f"Clusters{_first(len(top), len(result.clusters))}", headers, rows, text_columns=2)
+    columns = {"cluster": text("Cluster"), "members": text("Members")}
+    columns |= {"size": number("Series", 0), "cohesion": number("Cohesion", 2)}
+    first_rows("Clusters", clusters.assign(members=clusters["members"].map(_short)), columns, ROWS_SHOWN)
     if "cluster_es" in result:
         table = result.cluster_es
         shown = table.loc[table["component_es"].abs().nlargest(ROWS_SHOWN).index.sort_values()]
@@ -88,26 +82,16 @@ def _short(members: str, most: int = 80) -> str:
 
 
 def _show_proxies(result: "Result") -> None:
-    from reports.html import number, percent
+    from reports.html import number, percent, text
 
-    top = result.proxies.head(ROWS_SHOWN)
-    if top.empty:
+    proxies = result.proxies
+    if proxies.empty:
         terminal.say("\nNo series has a short history.")
         return
-    error, ratio = percent("", 0), number("", 2)
-    rows = [
-        (
-            r.series,
-            r.proxy + " reversed" * (r.sign < 0),
-            r.verdict,
-            f"{r.own_moves:,}",
-            error(r.error),
-            ratio(r.vol_ratio),
-        )
-        for r in top.itertuples()
-    ]
-    title = f"Proxies for short histories, measured out of sample{_first(len(top), len(result.proxies))}"
-    terminal.table(title, ("Series", "Proxy", "Verdict", "Own moves", "Error", "Vol ratio"), rows, text_columns=3)
+    columns = {"series": text("Series"), "proxy": text("Proxy"), "verdict": text("Verdict")}
+    columns |= {"own_moves": number("Own moves", 0), "error": percent("Error", 0), "vol_ratio": number("Vol ratio", 2)}
+    shown = proxies.assign(proxy=proxies["proxy"].mask(proxies["sign"] < 0, proxies["proxy"] + " reversed"))
+    first_rows("Proxies for short histories, measured out of sample", shown, columns, ROWS_SHOWN)
     if lines := result.manifest.get("config_lines"):
         is_short = lines.count("\n") <= MOST_LINES
         terminal.say(

@@ -6,18 +6,11 @@ import pandas as pd
 
 from reports.config.loading import Setup
 from reports.day import Day, MarketFrames, Positions, market_manifest, open_day, open_history
-from reports.jobs.clusters.wording import (
-    NO_CLUSTER,
-    cluster_name,
-    config_lines,
-    some_names,
-    summary_notes,
-    weak_proxies,
-)
+from reports.jobs.clusters.wording import NO_CLUSTER, cluster_name, config_lines, summary_notes, weak_proxies
 from reports.result import Result
 from risk import progress
 from risk.market.factors import factor
-from risk.problems import InputError, folded
+from risk.problems import InputError, first_few, folded
 from scenarios.clusters.factors import MarketFactors, moves_for_var
 from scenarios.clusters.members import cluster_tables, refuse_too_many
 from scenarios.clusters.shortfall import shortfall_by_group
@@ -66,7 +59,7 @@ def market_clusters(
     is_needed = proxies["in_book"] if day else pd.Series(True, proxies.index)
     if len(lacking := proxies[is_needed & ((proxies["proxy"] == "") | proxies.index.isin(new.index))]):
         result.findings.append(
-            f"Too little history for VaR, and no usable proxy in the config: {some_names(lacking.series)}"
+            f"Too little history for VaR, and no usable proxy in the config: {first_few(lacking['series'].tolist())}"
         )
     result.findings += weak_proxies(proxies[is_needed])
     return result
@@ -76,7 +69,7 @@ def _without_log_moves(factors: MarketFactors, first: object) -> list[str]:
     lowest = factors.history.quotes.table.loc[first:, factors.names].min()
     names = [name for name in lowest.index[lowest <= 0] if factors.history.shock_kind(name) == "log"]
     remedy = "those days are left out. Give them `absolute` under `shocks` in the config"
-    return [f"No log move to or from a price of 0 or less, for {some_names(names)}: {remedy}"] * bool(names)
+    return [f"No log move to or from a price of 0 or less, for {first_few(names)}: {remedy}"] * bool(names)
 
 
 def _add_shortfall(result: Result, day: Day, proposed: Mapping[str, str]) -> None:
@@ -104,4 +97,4 @@ def _add_shortfall(result: Result, day: Day, proposed: Mapping[str, str]) -> Non
     by_cluster = table[table["cluster"] > 0].set_index("cluster")["component_es"]
     result["clusters"]["component_es"] = result["clusters"]["cluster"].map(by_cluster).fillna(0.0)
     if used := [name for name in day.book.factors if name in proposed]:
-        result.manifest["warnings"].insert(0, f"ES is worked out with the proposed proxies for {some_names(used)}")
+        result.manifest["warnings"].insert(0, f"ES is worked out with the proposed proxies for {first_few(used)}")

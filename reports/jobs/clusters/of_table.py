@@ -5,13 +5,13 @@ from typing import get_args
 
 import pandas as pd
 
-from reports import store
 from reports.arguments import DateLike, as_date
-from reports.jobs.clusters.wording import some_names, summary_notes, weak_proxies
+from reports.jobs.clusters.wording import summary_notes, weak_proxies
 from reports.result import Result
+from reports.table_jobs import table_manifest
 from reports.wording import counted
 from risk import progress
-from risk.problems import InputError, Problem
+from risk.problems import InputError, Problem, first_few
 from risk.tables import ReadOptions, read_table
 from risk.tables.series import series_in
 from scenarios.clusters import series
@@ -41,7 +41,9 @@ def table_clusters(
     warnings = list(read.notes)
     if kind in (None, "log") and len(zeroed := series.zeros_for_blanks(dated)):
         dated = dated.mask((dated == 0) & dated.columns.isin(zeroed))
-        warnings.append(f"Zeros count as no quote in {some_names(zeroed)}; if they are values, give --moves absolute")
+        warnings.append(
+            f"Zeros count as no quote in {first_few(zeroed.tolist())}; if they are values, give --moves absolute"
+        )
     levels = series.common_days(dated)
     if sparse := len(dated.dropna(how="all")) - len(levels):
         warnings.append(f"Dates on which most series have no value, which the moves step over: {sparse:,}")
@@ -77,10 +79,11 @@ def table_clusters(
     tables["members"] = tables["members"].join(pd.DataFrame(ends), on="series")
     basis = _basis(kinds[quoted.columns], base)
     settings = {"count": count, "window": window, "moves": kind, "base": base, "as_of": as_of and str(as_of)}
-    manifest = store.new_manifest(
+    manifest = table_manifest(
         "clusters",
-        settings=settings | (options.model_dump(exclude_none=True) if options else {}),
-        inputs={read.name: read.sha256},
+        read,
+        options,
+        settings,
         warnings=warnings + summary_notes(tables, len(moves), window) + weak_proxies(tables["proxies"]),
         period=[str(day).removesuffix(" 00:00:00") for day in moves.index[[0, -1]]],
         moves=len(moves),
@@ -95,12 +98,14 @@ def _refuse_bad_base(base: str, moves: pd.DataFrame, kinds: pd.Series) -> None:
             f"--base {base} is one of the series and moves; name the currency that they are quoted against"
         )
     if len(others := kinds.index[(kinds != "log") & moves.notna().any()]):
-        raise InputError(f"--base needs positive prices and log moves, which {some_names(others)} lack; leave it out")
+        raise InputError(
+            f"--base needs positive prices and log moves, which {first_few(others.tolist())} lack; leave it out"
+        )
 
 
 def _basis(kinds: pd.Series, base: str | None) -> str:
     if base:
         return f"Rates against {base}, restated as log changes against a basket of them all, with {base} added"
     usual, *others = kinds.value_counts().index
-    exceptions = (f"; {KINDS_IN_WORDS[kind]} for {some_names(kinds.index[kinds == kind])}" for kind in others)
+    exceptions = (f"; {KINDS_IN_WORDS[kind]} for {first_few(kinds.index[kinds == kind].tolist())}" for kind in others)
     return f"Moves are {KINDS_IN_WORDS[usual]}{''.join(exceptions)}"

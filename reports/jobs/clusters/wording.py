@@ -1,20 +1,19 @@
 """The sentences and config lines of `mrisk clusters`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
 from reports.wording import counted
+from risk.problems import first_few
 from scenarios.clusters.correlations import MOST_IN_WALK
 
-MOST_NAMED = 6
 WEAK_SILHOUETTE = 0.15
 NO_CLUSTER = "(in no cluster)"
-
-
-def some_names(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:MOST_NAMED]) + f" and {len(listed) - MOST_NAMED:,} more" * (len(listed) > MOST_NAMED)
+WEAK_PROXIES = {
+    "poor": "The proxy is poor, with an error near the series' own volatility or above",
+    "untested": "The proxy is untested, for want of moves",
+}
 
 
 def cluster_name(number: int, centre: str) -> str:
@@ -39,7 +38,7 @@ def summary_notes(tables: Mapping[str, pd.DataFrame], moves: int, window: int | 
     """Warnings on what is in no cluster, and on clusters that deserve little trust."""
     members, counts = tables["members"], tables["counts"]
     outside = members[members["cluster"] == 0].groupby("reason")["series"]
-    notes = [f"In no cluster ({reason}): {some_names(names)}" for reason, names in outside]
+    notes = [f"In no cluster ({reason}): {first_few(names.tolist())}" for reason, names in outside]
     if (counts["chosen"] & (counts["count"] > 1) & (counts["silhouette"] < WEAK_SILHOUETTE)).any():
         notes.append("The clusters overlap much, so another count would describe the series about as well")
     if window and moves < window:
@@ -51,15 +50,10 @@ def summary_notes(tables: Mapping[str, pd.DataFrame], moves: int, window: int | 
 
 
 def weak_proxies(proxies: pd.DataFrame) -> list[str]:
-    poor, untested = (proxies.loc[proxies["verdict"] == verdict, "series"] for verdict in ("poor", "untested"))
+    by_verdict = proxies.groupby("verdict")["series"].agg(list)
+    weak = [f"{why}: {first_few(by_verdict[kind])}" for kind, why in WEAK_PROXIES.items() if kind in by_verdict]
     lacking = proxies[proxies["proxy"] == ""].groupby("reason")["series"]
-    return [
-        *[f"The proxy is poor, with an error near the series' own volatility or above: {some_names(poor)}"][
-            : len(poor)
-        ],
-        *[f"The proxy is untested, for want of moves: {some_names(untested)}"][: len(untested)],
-        *(f"No proxy for {some_names(names)}: {reason}" for reason, names in lacking),
-    ]
+    return weak + [f"No proxy for {first_few(names.tolist())}: {reason}" for reason, names in lacking]
 
 
 def config_lines(configured: Mapping[str, str], new: pd.DataFrame) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from reports.command_line import terminal
+from reports.command_line.first_rows import first_rows
 from reports.command_line.loose_files import Reading, default_folder, read_options
 from reports.command_line.options import Out, Strict
 from risk.problems import InputError
@@ -29,8 +30,7 @@ def command(
 ) -> None:
     """Circular flows: money that goes round in a circle, out of context."""
     from reports.jobs.cycles.job import cycles
-    from reports.jobs.cycles.page import dates_used, verdicts
-    from reports.jobs.cycles.wording import route
+    from reports.jobs.cycles.page import CYCLE_COLUMNS, dates_used, with_verdicts
 
     if date and no_date:
         raise InputError("give --date or --no-date, not both")
@@ -49,13 +49,7 @@ def command(
     manifest = result.manifest
     terminal.say(f"Transfers: {manifest['transfers']['used']:,}. Parties: {manifest['parties']:,}.", "bold")
     terminal.say(dates_used(manifest))
-    if len(best := result.cycles.head(ROWS_SHOWN)):
-        rows = [
-            (str(row.rank), verdict, route(row.nodes), f"{row.amount:,.2f}", f"{row.score:.0f}")
-            for row, verdict in zip(best.itertuples(), verdicts(best), strict=True)
-        ]
-        title = f"Cycles: {len(best)} of the {len(result.cycles):,} listed"
-        terminal.table(title, ("Rank", "Verdict", "Route", "Went round", "Score"), rows, text_columns=3)
+    first_rows("Cycles", with_verdicts(result.cycles), CYCLE_COLUMNS, ROWS_SHOWN)
     if not result.findings and not manifest["not_run"]:
         terminal.say(f"\nNo cycle of {shortest} to {longest} parties is a finding.")
     terminal.warnings(result, most=None)

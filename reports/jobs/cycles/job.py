@@ -10,6 +10,7 @@ from reports.jobs.cycles.page import cycles_page
 from reports.jobs.cycles.reading import Transfers, read_transfers
 from reports.jobs.cycles.wording import reasons, route
 from reports.result import Result
+from reports.table_jobs import table_manifest
 from reports.wording import counted
 from risk import progress
 from risk.controls.cycles.context import Rarity, split_flow
@@ -68,8 +69,7 @@ def cycles(
             f"--date {column} leaves them out, and --no-date makes them findings"
         )
     settings = {"date": None} | transfers.columns | {"shortest": shortest, "longest": longest, "top": top}
-    settings |= options.model_dump(exclude_none=True) if options else {}
-    manifest = store.new_manifest("cycles", settings=settings, inputs={table.name: table.sha256}, warnings=warnings)
+    manifest = table_manifest("cycles", table, options, settings, warnings=warnings)
     manifest |= {
         "rows": len(table),
         "transfers": transfers.counts,

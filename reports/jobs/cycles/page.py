@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reports.html import Chart, HtmlColumn, Page, Tile, code, day, money, number, status, text
+from reports.html import Chart, Page, Tile, code, day, money, number, status, text
 from reports.html.charts import COLOURS
 from reports.jobs.cycles.wording import route
 from reports.result import Result
@@ -16,12 +16,15 @@ MOST_DRAWN = 100
 MOST_ROWS = 200  # of one cycle
 LONGEST_LABEL = 24
 TONES: dict[Any, Any] = {"finding": "bad", "out of order": "warn"}
+CYCLE_COLUMNS = {"rank": number("Rank", 0), "verdict": status("Verdict", TONES), "route": text("Route")}
+CYCLE_COLUMNS |= {"amount": money("Went round", "", 2), "score": number("Score", 0)}
 
 
-def verdicts(cycles: pd.DataFrame) -> np.ndarray:
-    return np.select(
-        [cycles["finding"], cycles["order"] == "out of order"], ["finding", "out of order"], "may be chance"
-    )
+def with_verdicts(cycles: pd.DataFrame) -> pd.DataFrame:
+    """The cycles with their `verdict` and their `route` in words."""
+    cases = {"finding": cycles["finding"], "out of order": cycles["order"] == "out of order"}
+    verdict = np.select(list(cases.values()), list(cases), "may be chance")
+    return cycles.assign(verdict=verdict, route=[route(nodes) for nodes in cycles["nodes"]])
 
 
 def dates_used(manifest: Mapping[str, Any]) -> str:
@@ -49,10 +52,8 @@ def cycles_page(result: Result) -> Page:
         "A surprise of 2 or more is a finding: chance would give such a cycle in one file of a hundred, and at 3 in "
         "one of a thousand. The score, up to 100, weighs that with the amount.",
     )
-    shown = cycles.assign(verdict=verdicts(cycles), route=[route(nodes) for nodes in cycles["nodes"]])
-    columns = {"rank": number("Rank", 0), "verdict": status("Verdict", TONES), "route": text("Route")}
-    columns |= {"score": number("Score", 0), "surprise": number("Surprise", 1), "amount": money("Went round", "", 2)}
-    columns |= {"laps": number("Laps", 0), "reasons": text("Why")}
+    shown = with_verdicts(cycles)
+    columns = CYCLE_COLUMNS | {"surprise": number("Surprise", 1), "laps": number("Laps", 0), "reasons": text("Why")}
     page.table(shown, columns, source="cycles.parquet", empty="No cycle was found.")
     if len(cycles):
         _each_cycle(page, shown, result.cycle_rows)
@@ -70,12 +71,7 @@ def cycles_page(result: Result) -> Page:
 
 def _each_cycle(page: Page, cycles: pd.DataFrame, rows: pd.DataFrame) -> None:
     page.section("Each cycle", "An arrow shows all that the cycle's rows moved on that hop.")
-    columns: dict[str, HtmlColumn] = {
-        "lap": number("Lap", 0),
-        "row": code("Row"),
-        "from": text("From"),
-        "to": text("To"),
-    }
+    columns = {"lap": number("Lap", 0), "row": code("Row"), "from": text("From"), "to": text("To")}
     columns["amount"] = money("Amount", "", 2)
     if rows["date"].notna().any():
         is_step = rows["date"].dtype == float

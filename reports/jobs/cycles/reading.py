@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from reports.wording import counted
+from reports.table_jobs import column_named, missing_columns, rows_named
 from risk.controls.cycles.network import Network
 from risk.problems import InputError, Problem
 from risk.tables import Table
-from risk.tables.names import name_key, quoted, suggestion
+from risk.tables.names import name_key, quoted
 
-MOST_ROWS_NAMED = 5
 STEP_NAMES = {"step", "time", "timestep", "timestamp", "ts", "t", "tick", "day", "date", "period", "txdate", "txtime"}
 OF_THE_TRANSFER = re.compile("^date$|^time|trans|trade|tx|book|post|pay|paid|sent")
 OF_SOMETHING_ELSE = re.compile("birth|dob|open|clos|due|expir|matur|since|report|extract|asof|updat|modif")
@@ -58,17 +57,19 @@ def read_transfers(table: Table, asked: dict[str, str], *, find_date: bool) -> T
     used, counts = np.ones(len(table), bool), {}
     for fault, rows in faults.items():
         if (rows := rows & used).any():
-            warnings.append(f"Left out, with {fault}: {_some(table, rows)}")
+            warnings.append(f"Left out, with {fault}: {rows_named(table.rows[rows])}")
             used, counts[fault] = used & ~rows, int(rows.sum())
     backwards = used & (amount < 0)
     if backwards.any() and (backwards == used).all():
         warnings.append("Every amount is negative, so each was read as a payment of that size")
     elif backwards.any():
-        warnings.append(f"A negative amount was read as money going the other way: {_some(table, backwards)}")
+        warnings.append(f"A negative amount was read as money going the other way: {rows_named(table.rows[backwards])}")
         payer, payee = np.where(backwards, payee, payer), np.where(backwards, payer, payee)
     time = dates if dates.dtype == float else (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if "date" in columns and (undated := used & np.isnan(time)).any():
-        warnings.append(f"With no {columns['date']}, so taken to fit anywhere in a cycle: {_some(table, undated)}")
+        warnings.append(
+            f"With no {columns['date']}, so taken to fit anywhere in a cycle: {rows_named(table.rows[undated])}"
+        )
     warnings += _doubts(table, names)
     kept = np.flatnonzero(used)  # sorted, so that the file's order cannot break a tie
     kept = kept[np.lexsort((time[kept], np.abs(amount[kept]), payer[kept] * len(names) + payee[kept]))]
@@ -84,13 +85,8 @@ def _without_decimals(names: np.ndarray) -> pd.Series:
 
 
 def _columns(table: Table, asked: dict[str, str]) -> dict[str, str]:
-    known = {name_key(column): column for column in table.columns}
-    found = {role: name if name in table else known.get(name_key(name), "") for role, name in asked.items()}
-    problems = [
-        Problem(f"has no column {quoted(name)} for --{role}; {suggestion(name, table.columns)}", table.name)
-        for role, name in asked.items()
-        if not found[role]
-    ]
+    found = {role: column_named(table, name) for role, name in asked.items()}
+    problems = missing_columns(table, asked.items())
     if not problems and len(set(found.values())) < len(found):
         problems = [Problem(f"name a different column for each of --{', --'.join(found)}", table.name)]
     if problems:
@@ -132,9 +128,3 @@ def _doubts(table: Table, names: pd.api.extensions.ExtensionArray) -> list[str]:
         if re.search("currency$|ccy$", name_key(column)) and len(set(table.codes(column)[1]) - {""}) > 1:
             doubts.append(f"{column} has several currencies, but amounts are compared as they are; convert them to one")
     return doubts
-
-
-def _some(table: Table, which: np.ndarray) -> str:
-    rows = table.rows[which]
-    named = ", ".join(map(str, rows[:MOST_ROWS_NAMED])) + ", ..." * (len(rows) > MOST_ROWS_NAMED)
-    return f"{counted(len(rows), 'row')} ({named})"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from reports.ledger_cells import are_day_numbers, unclear_cells, unread_cells
+from reports.table_jobs import are_day_numbers, unclear_cells, unread_cells
 from risk.controls.scoring.columns import FeatureColumn, is_serial_number
 from risk.problems import InputError
 from risk.tables import Table

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from reports.command_line import terminal
+from reports.command_line.first_rows import first_rows
 from reports.command_line.loose_files import Reading, default_folder, read_options
 from reports.command_line.options import Out, Strict, Threads
 
@@ -61,7 +62,7 @@ def command(
 
 
 def _show(result: "Result") -> None:
-    from reports.jobs.score.page import LIFT_COLUMNS, headline_lift
+    from reports.jobs.score.page import LIFT_COLUMNS, ROW_COLUMNS, headline_lift
     from reports.jobs.score.verdicts import auc_in_words, labels_in_words, method_in_words
 
     manifest, columns = result.manifest, result.columns
@@ -75,13 +76,7 @@ def _show(result: "Result") -> None:
         auc, lower, upper = map(auc_in_words, (check.auc, check.lower, check.upper))
         terminal.say(f"AUC {auc} ({lower} to {upper}), {method_in_words(check.by, manifest['settings'])}", "bold")
     if result.validation["beats_chance"].iloc[0]:
-        lift = headline_lift(result.lift)
-        cells = zip(*(lift[name].map(shown) for name, shown in LIFT_COLUMNS.items()), strict=True)
-        headers = [shown.label for shown in LIFT_COLUMNS.values()]
-        terminal.table("Among the inspected rows", headers, cells, text_columns=0)
-        if len(top := result.ranked.head(ROWS_SHOWN)):
-            rows = [(str(row), why, f"{score:.1%}") for row, why, score in top[["row", "reasons", "score"]].to_numpy()]
-            title = f"Rows to look at next: the first {len(top)} of {len(result.ranked):,}"
-            terminal.table(title, ("Row", "Reasons", "Score"), rows, text_columns=2)
-    for warning in manifest["warnings"]:
-        terminal.say(warning, "yellow")
+        first_rows("Among the inspected rows", headline_lift(result.lift), LIFT_COLUMNS, ROWS_SHOWN)
+        shown = {name: ROW_COLUMNS[name] for name in ("row", "reasons", "score")}
+        first_rows("Rows to look at next", result.ranked, shown, ROWS_SHOWN)
+    terminal.warnings(result, most=None)

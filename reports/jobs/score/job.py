@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from reports.jobs.score.labels import Labels, read_labels
 from reports.jobs.score.page import score_page
 from reports.jobs.score.verdicts import findings_of, warnings_of
 from reports.result import Result
+from reports.table_jobs import column_named, missing_columns, refuse_bad_seed, table_manifest
+from reports.wording import counted
 from risk.controls.scoring import measures
 from risk.controls.scoring.columns import FeatureColumn
 from risk.controls.scoring.folds import Folds, copies_and_documents, folds_by_time, folds_by_unit
@@ -21,7 +24,6 @@ from risk.controls.scoring.leaks import screen
 from risk.problems import InputError, Problem
 from risk.tables import ReadOptions, Table, read_table
 from risk.tables.cells import cell_text
-from risk.tables.names import name_key, quoted, suggestion
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 2_000_000, 300, 30_000_000
 LEAST_GROUPS = 3  # one to score, one to learn from and one to calibrate on
@@ -57,8 +59,7 @@ def score(
     The tables are `scores` (every row, in order), `ranked` (the rows not inspected, highest first), `validation`,
     `lift`, `calibration`, `features` and `columns`.
     """
-    if not 0 <= seed < 2**32:
-        raise InputError(f"the seed is {seed}; give a whole number from 0 to {2**32 - 1}")
+    refuse_bad_seed(seed)
     one_each = {"label": label, "group": group, "date": date}
     asked = one_each | {"ignore": ignore, "keep": keep, "category": category, "number": number}
     table = read_table(source, options, expect=[name for name in one_each.values() if name])
@@ -75,12 +76,9 @@ def score(
     tables["ranked"] = _ranked(table, tables["scores"], columns)
     settings: dict[str, Any] = {role: names[0] if role in one_each else names for role, names in roles.items() if names}
     settings |= {meaning: values for meaning, values in given.items() if values} | {"seed": seed}
-    settings |= options.model_dump(exclude_none=True) if options else {}
     warnings += warnings_of(tables, settings)
-    inputs = {table.name: table.sha256}
-    manifest = store.new_manifest(
-        "score", settings=settings, inputs=inputs, warnings=warnings, rows=len(table), labels=labels.counts
-    )
+    counts = {"rows": len(table), "labels": labels.counts}
+    manifest = table_manifest("score", table, options, settings, warnings=warnings, **counts)
     result = Result(tables, manifest, findings_of(tables))
     return result if out is None else store.publish(result, out, {"score.html": score_page(result).render()})
 
@@ -93,22 +91,13 @@ def _listed(values: Values) -> list[str]:
 
 def _roles(table: Table, asked: dict[str, list[str]]) -> dict[str, list[str]]:
     """The table's own names for the columns that each option names."""
-    known = {name_key(column): column for column in table.columns}
-    roles = {role: [n if n in table else known.get(name_key(n), "") for n in names] for role, names in asked.items()}
+    roles = {role: [column_named(table, name) for name in names] for role, names in asked.items()}
+    missing = missing_columns(table, [(role, name) for role, names in asked.items() for name in names])
+    exclusive = [("label", other) for other in roles if other != "label"] + [("ignore", "keep")]
+    exclusive += [("group", "date"), ("date", "category"), *product(["number"], ["group", "date", "category"])]
     faults = [
-        f"has no column {quoted(name)} for --{role}; {suggestion(name, table.columns)}"
-        for role, names in asked.items()
-        for name, found in zip(names, roles[role], strict=True)
-        if not found
-    ]
-    apart = [("label", other) for other in roles if other != "label"] + [("ignore", "keep"), ("group", "date")]
-    faults += [
         f"{name} is named for both --{one} and --{other}; name it for one"
-        for one, other in [
-            *apart,
-            *(("number", other) for other in ("group", "date", "category")),
-            ("date", "category"),
-        ]
+        for one, other in exclusive
         for name in roles[one]
         if name and name in roles[other]
     ]
@@ -118,7 +107,7 @@ def _roles(table: Table, asked: dict[str, list[str]]) -> dict[str, list[str]]:
     if rows > MOST_ROWS or width > MOST_COLUMNS or rows * width > MOST_CELLS:
         limits = f"{MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells"
         faults.append(f"has {rows:,} rows of {width:,} columns, and the limits are {limits}; split it or trim it")
-    if problems := table.problems + [Problem(fault, table.name) for fault in faults]:
+    if problems := table.problems + missing + [Problem(fault, table.name) for fault in faults]:
         raise InputError(problems)
     return roles
 
@@ -146,7 +135,7 @@ def _folds(
     for name in roles["group"]:
         units = columns[name].codes[inspected]
         if (count := len(np.unique(units))) < LEAST_GROUPS:
-            message = f"the inspected rows are in {count} group{'s' * (count > 1)}, and folds by group need "
+            message = f"the inspected rows are in {counted(count, 'group')}, and folds by group need "
             raise InputError(Problem(f"{message}{LEAST_GROUPS}; leave --group out", table.name, column=name))
         if blanks := np.count_nonzero(units == 0):
             warnings.append(f"Inspected rows with a blank {name} count as one group: {blanks:,}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from risk.problems import InputError, Problem
+from risk.problems import InputError, Problem, first_few
 from risk.tables import Table
 from risk.tables.names import name_key, quoted
 
@@ -61,10 +61,8 @@ def read_labels(table: Table, column: str, given: Mapping[str, Sequence[str]]) -
         counts[key] = counts.get(key, 0) + count
 
     def listed(some: Sequence[str]) -> str:
-        first = sorted(some, key=lambda key: -counts[key])[:MOST_VALUES_SHOWN]
-        return ", ".join(f"{quoted(shown[key])} ({counts[key]:,})" for key in first) + ", ..." * (
-            len(some) > len(first)
-        )
+        commonest_first = sorted(some, key=lambda key: -counts[key])
+        return first_few([f"{quoted(shown[key])} ({counts[key]:,})" for key in commonest_first], MOST_VALUES_SHOWN)
 
     def refusal(message: str) -> InputError:
         return InputError(Problem(message, table.name, column=column))

@@ -16,7 +16,7 @@ LIFT_COLUMNS = {
     "precision": percent("Hit rate"),
     "lift": number("Lift", 1),
 }
-_ROW_COLUMNS = {"rank": number("Rank", 0), "row": text("Row"), "score": percent("Score"), "reasons": text("Reasons")}
+ROW_COLUMNS = {"rank": number("Rank", 0), "row": text("Row"), "score": percent("Score"), "reasons": text("Reasons")}
 
 
 def headline_lift(lift: pd.DataFrame) -> pd.DataFrame:
@@ -65,16 +65,16 @@ def _rows(page: Page, result: Result, positive: str) -> None:
     )
     own: dict[str, HtmlColumn] = {
         name: number(name, _places(cells)) if pd.api.types.is_float_dtype(cells) else text(name)
-        for name, cells in result.ranked.iloc[:, len(_ROW_COLUMNS) :].iloc[:, :MOST_OWN_COLUMNS].items()
+        for name, cells in result.ranked.iloc[:, len(ROW_COLUMNS) :].iloc[:, :MOST_OWN_COLUMNS].items()
     }
     empty = "Every row was inspected."
-    page.table(result.ranked, _ROW_COLUMNS | own, limit=ROWS_SHOWN, source="ranked.parquet", empty=empty)
+    page.table(result.ranked, ROW_COLUMNS | own, limit=ROWS_SHOWN, source="ranked.parquet", empty=empty)
     scores = result.scores
     doubtful = scores[(scores["label"].fillna(1) == 0) & (scores["score"] >= 0.5)].sort_values("rank")
     if len(doubtful):
         title, note = "Passed, but like the positives", "These were inspected and passed. They may repay a second look."
         shown = doubtful.drop(columns="rank")
-        page.table(shown, _ROW_COLUMNS, title=title, note=note, limit=ROWS_SHOWN // 5, source="scores.parquet")
+        page.table(shown, ROW_COLUMNS, title=title, note=note, limit=ROWS_SHOWN // 5, source="scores.parquet")
 
 
 def _places(cells: pd.Series) -> int | None:

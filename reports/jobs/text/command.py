@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from reports.command_line import terminal
+from reports.command_line.first_rows import first_rows
 from reports.command_line.loose_files import Reading, default_folder, read_options
 from reports.command_line.options import Out, Strict
 
@@ -61,24 +62,17 @@ def command(
 
 
 def _show_classes(result: "Result") -> None:
-    from reports.jobs.text.page import CLASS_COLUMNS, model_name
+    from reports.jobs.text.page import CLASS_COLUMNS, DOUBT_COLUMNS, model_name
 
     classes, manifest = result.classes, result.manifest
-    names = ["class", "labelled", "filled", "precision", "recall"]
-    cells = zip(*(map(CLASS_COLUMNS[name], classes[name][:ROWS_SHOWN]) for name in names), strict=True)
-    title = "Classes" + f": {ROWS_SHOWN} of {len(classes):,}" * (len(classes) > ROWS_SHOWN)
-    terminal.table(title, [CLASS_COLUMNS[name].label for name in names], (list(map(_line, row)) for row in cells))
+    shown = classes.drop(columns="words").assign(**{"class": classes["class"].map(_line)})
+    first_rows("Classes", shown, CLASS_COLUMNS, ROWS_SHOWN)
     terminal.say(
         f"\nAccuracy with {model_name(result, 'classes')}: {manifest['accuracy']:.1%} of {classes['labelled'].sum():,} "
         f"labelled rows, each predicted from the others; {manifest['accuracy_on_new_texts']:.1%} on new wording."
     )
-    if len(top := result.doubtful.head(ROWS_SHOWN)):
-        rows = [
-            (str(row.row), _line(row.text), _line(row.label), _line(row.predicted), f"{row.confidence:.1%}")
-            for row in top.itertuples()
-        ]
-        title = f"Labels in doubt: {len(top)} of {len(result.doubtful):,}"
-        terminal.table(title, ("Row", "Text", "Label", "Predicted", "Confidence"), rows, text_columns=4)
+    shown = result.doubtful[["row", "text", "label", "predicted"]].map(_line).join(result.doubtful["confidence"])
+    first_rows("Labels in doubt", shown, DOUBT_COLUMNS, ROWS_SHOWN)
 
 
 def _line(cell: object) -> str:

@@ -12,7 +12,7 @@ from reports import store
 from reports.jobs.text.labels import read_labels
 from reports.jobs.text.page import text_page
 from reports.result import Result
-from reports.wording import counted
+from reports.table_jobs import missing_columns, rows_named, table_manifest
 from risk.controls.text.frequencies import Corpus
 from risk.controls.text.pretrained import DEFAULT_MODEL, MULTILINGUAL_MODEL, Encoder, SentimentModel
 from risk.controls.text.sentiment import listed_sentiment
@@ -20,7 +20,7 @@ from risk.controls.text.tokens import is_foreign, plain, tokens
 from risk.extras import require_learn
 from risk.problems import InputError, Problem, first_few
 from risk.tables import ReadOptions, Table, read_table
-from risk.tables.names import name_key, quoted, suggestion
+from risk.tables.names import name_key, quoted
 
 NO_MODEL = "none"
 MOST_CHARACTERS = 20_000_000  # in the different texts
@@ -52,14 +52,13 @@ def text(
     table = _read(source, options, text, label)
     ignored = tokens(ignore if isinstance(ignore, str) else " ".join(ignore))
     settings = {"text": text, "label": label, "ignore": ignored}
-    settings |= options.model_dump(exclude_none=True) if options else {}
-    inputs, has_text = {table.name: table.sha256}, ~table.blank(text)
-    manifest = store.new_manifest("text", settings=settings, inputs=inputs, warnings=table.notes, rows=len(table))
+    manifest = table_manifest("text", table, options, settings, warnings=table.notes, rows=len(table))
     manifest |= {"not_run": [], "models": {}}
+    has_text = ~table.blank(text)
     texts = pd.DataFrame({"row": table.rows, "text": table.text(text)})
     codes, distinct = _distinct(texts["text"][has_text], table.name, is_classed=bool(label))
     if not has_text.all():
-        manifest["warnings"].append(f"No text, and so no result, in {_named(table.rows[~has_text])}")
+        manifest["warnings"].append(f"No text, and so no result, in {rows_named(table.rows[~has_text])}")
     if label:
         labels, notes = read_labels(table, label, _typed(source, label))
         manifest["warnings"] += notes
@@ -71,7 +70,7 @@ def text(
     tables = {"words": corpus.words(), "phrases": corpus.phrases(), "pairs": corpus.pairs()}
     tones = (judge(distinct) if judge else listed_sentiment(corpus.texts)).take(codes).set_index(texts.index[has_text])
     if (unjudged := tones["sentiment"].isna().to_numpy()).any():
-        where = _named(table.rows[has_text][unjudged])
+        where = rows_named(table.rows[has_text][unjudged])
         manifest["not_run"].append(
             f"sentiment of {where}, with no words or not in English; --sentiment-model may serve"
         )
@@ -96,7 +95,7 @@ def text(
             names = first_few([quoted(str(name)) for name in few])
             manifest["not_run"].append(f"the check of the labels {names}: it takes {LEAST_TO_DOUBT} rows of a class")
         if len(doubted := tables["doubtful"]["row"].to_numpy()):
-            findings.append(f"The label is in doubt in {_named(doubted)}")
+            findings.append(f"The label is in doubt in {rows_named(doubted)}")
     result = Result({"texts": texts.join(tones)} | tables, manifest, findings)
     return result if out is None else store.publish(result, out, {"text.html": text_page(result).render()})
 
@@ -106,12 +105,7 @@ def _read(source: str | Path | pd.DataFrame, options: ReadOptions | None, text: 
         raise InputError(f"--text and --label both name {quoted(text)}; give the column of classes to --label")
     asked = {"text": text} | ({"label": label} if label else {})
     table = read_table(source, options, expect=list(asked.values()), prose=text)
-    problems = table.problems + [
-        Problem(f"has no column {quoted(name)} for --{role}; {suggestion(name, table.columns)}", table.name)
-        for role, name in asked.items()
-        if name not in table
-    ]
-    if problems:
+    if problems := table.problems + missing_columns(table, asked.items()):
         raise InputError(problems)
     if table.blank(text).all():
         raise InputError(Problem("holds no text; name a column that does", table.name, column=text))
@@ -190,7 +184,3 @@ def _weaknesses(classes: pd.DataFrame, accuracy: dict[str, float], different: in
         names = first_few([quoted(str(name)) for name in lone])
         notes.append(f"Classes with one labelled row, which no other row can confirm: {names}")
     return notes
-
-
-def _named(rows: np.ndarray) -> str:
-    return f"{counted(len(rows), 'row')} ({first_few(list(map(str, rows)))})" if len(rows) > 1 else f"row {rows[0]}"

@@ -17,6 +17,7 @@ CLASS_COLUMNS = {
     "words": text("Words that mark it"),
 }
 PREDICTION_COLUMNS = {"predicted": text("Predicted"), "confidence": percent("Confidence"), "reasons": text("Reasons")}
+DOUBT_COLUMNS = {"row": ROW, "text": TEXT, "label": text("Label")} | PREDICTION_COLUMNS
 REASONS = '"taxi (41 of 43)" means that 43 other labelled rows have the word, and 41 of them have the predicted class.'
 
 
@@ -64,10 +65,9 @@ def text_page(result: Result) -> Page:
 
 def _rows_to_check(page: Page, result: Result) -> None:
     page.section("Labels in doubt", f"The other rows point firmly to another class. {REASONS}")
-    columns = {"row": ROW, "text": TEXT, "label": text("Label")} | PREDICTION_COLUMNS
     doubtful = result.doubtful
     reasons = doubtful["reasons"] + (": " + doubtful["similar_text"]).fillna("")
-    page.table(doubtful.assign(reasons=reasons), columns, source="doubtful.parquet")
+    page.table(doubtful.assign(reasons=reasons), DOUBT_COLUMNS, source="doubtful.parquet")
     texts = result.texts
     if len(filled := texts[texts["label"].isna() & texts["predicted"].notna()]):
         page.section("Blanks filled", "The least certain come first: label those yourself, and run again.")

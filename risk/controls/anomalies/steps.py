@@ -166,9 +166,8 @@ class _AdjustedSeries:
             drift = 2 * scatter[step.reach] - noise  # its excess counts double, as few windows measure it
             error = max(noise * np.sqrt((1 + memory) / (1 - memory)), drift) / precision
             score = abs(step.size) / max(needed * error, LEAST_SIZE * noise)
-            near = 2 + int(
-                50 * (self.noise / max(abs(step.size), LEAST_SIZE * self.noise)) ** 2
-            )  # enough to see it at 5 sigma
+            # So many values on each side show the step at 5 sigma.
+            near = 2 + int(50 * (self.noise / max(abs(step.size), LEAST_SIZE * self.noise)) ** 2)
             sudden = self.values[at : min(at + near, high)].mean() - self.values[max(at - near, low) : at].mean()
             is_step = sudden * step.size > step.size**2 / 2 and not self._is_too_near_an_end(at)
             scored.append(replace(step, score=float(score if is_step else 0.0)))
@@ -208,10 +207,8 @@ def _candidates(levels: _AdjustedSeries) -> list[LevelShift]:
                 scatter[reach] = spread(signal) if 8 * reach < n else max(scatter.values(), default=0.0)
             at = int(np.argmax(np.abs(signal) * free))
             if (clarity := abs(signal[at]) * free[at] / max(levels.noise, scatter[reach])) > clearest:
-                best, clearest = (
-                    LevelShift(int(levels.slots[at]), reach, signal[at] / levels.scanner(reach).precision[at]),
-                    clarity,
-                )
+                size = signal[at] / levels.scanner(reach).precision[at]
+                best, clearest = LevelShift(int(levels.slots[at]), reach, size), clarity
         if best is None:
             break
         best = moved if free[levels.place(moved := levels.aligned(best))] else best

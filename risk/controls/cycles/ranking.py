@@ -175,13 +175,10 @@ class _Scorer:
             parts = {"amounts": share[each] * in_laps[each] + further, "dates": (1 - share[each]) * in_laps[each]}
             parts |= {sign: values[each] for sign, values in signs.items()}
             rounds, transfers = self._taking_part(laps[own], twin, parts, dated)
+            hop = np.unique(network.pair[transfers], return_inverse=True)[1]
             yield Cycle(
                 float((odds[each] + in_laps[each] + further) / np.log(10)),
-                float(
-                    np.bincount(
-                        np.unique(network.pair[transfers], return_inverse=True)[1], network.amount[transfers]
-                    ).min()
-                ),
+                float(np.bincount(hop, network.amount[transfers]).min()),
                 rounds,
                 transfers,
                 "in order" if dated else "unknown",

@@ -5,8 +5,6 @@ could have offered. Chance chains fade within a few hops, so the work grows only
 guide the search; `evidence` does the scoring.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from risk.controls.cycles.network import Network
@@ -59,9 +57,8 @@ def _laps(
     facts = np.column_stack([logs, time, *shares, gain])
     starts = np.searchsorted(payer, np.arange(max(payer.max(), payee.max()) + 2))
     by_time = np.lexsort((-gain, time, payer))
-    density = 0.5 / max(
-        float(np.subtract(*np.percentile(logs, [75, 25]))), 0.05
-    )  # of transfers, per unit of log amount
+    interquartile_range = float(np.subtract(*np.percentile(logs, [75, 25])))
+    density = 0.5 / max(interquartile_range, 0.05)  # of transfers, per unit of log amount
 
     def search(first: int) -> np.ndarray:
         last = min(first + STARTS_AT_ONCE, len(payer))
@@ -69,13 +66,9 @@ def _laps(
         count = _search(first, last, payer, payee, facts, starts, by_time, density, lengths[0], found)
         return found[:count].copy()
 
-    return dict(_by_length(np.vstack(list(threads.in_order(search, range(0, len(payer), STARTS_AT_ONCE)))), order))
-
-
-def _by_length(padded: np.ndarray, order: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    padded = np.vstack(list(threads.in_order(search, range(0, len(payer), STARTS_AT_ONCE))))
     length = (padded >= 0).sum(axis=1)
-    for each in np.unique(length).tolist():
-        yield each, order[padded[length == each, :each]]
+    return {each: order[padded[length == each, :each]] for each in np.unique(length).tolist()}
 
 
 @kernel

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import reports
 from reports.cli import app
-from risk.controls.anomalies import detect
+from risk.controls.anomalies.detection import detect
 from tests import PUBLIC_DATA
 from tests.support.numenta import tally
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from risk.controls.anomalies import detect
+from risk.controls.anomalies.detection import detect
 from risk.controls.robust import running_median
 
 
