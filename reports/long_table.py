@@ -1,4 +1,4 @@
-"""A table with rows for each trade, which waits in files as a piece for each part of the positions."""
+"""A table with rows for each trade, kept in files as one piece for each part of the positions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,14 @@ ABSENT: dict[str, Any] = {"legs": 1}  # what a part that lacks the column would 
 
 
 class Frame(Protocol):
+    """A handle to a DataFrame that is read only when asked for."""
+
     def get(self) -> pd.DataFrame: ...
 
 
 @dataclass(frozen=True, eq=False)
 class LongTable:
-    """`rows` counts the rows of each of `frames`. A part lacks the columns of products that only others hold."""
+    """A table in pieces, with the number of `rows` in each. Columns that a piece lacks are filled with blanks."""
 
     frames: Sequence[Frame]
     rows: Sequence[int]

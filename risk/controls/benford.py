@@ -1,4 +1,4 @@
-"""Digit tests, after Nigrini, Benford's Law (2012), chapters 6 to 8."""
+"""Benford's law: the digit tests of Nigrini, Benford's Law (2012), chapters 6 to 8."""
 
 from dataclasses import dataclass, replace
 from typing import cast
@@ -21,6 +21,8 @@ CONFORMITY = "close", "acceptable", "marginal", "nonconforming"
 
 @dataclass(frozen=True)
 class DigitTest:
+    """The `expected` share of each of `digits`, and Nigrini's `bands` for the mean absolute deviation (MAD)."""
+
     digits: np.ndarray
     expected: np.ndarray
     bands: tuple[float, ...] = ()
@@ -38,7 +40,7 @@ TESTS = {
 
 @dataclass(frozen=True)
 class Benford:
-    """`tests` has a row a test, `digits` a row a digit, and `rows` the positions of the amounts behind each spike."""
+    """The results: `tests` has a row for each test, `digits` for each digit, and `rows` for each amount in a spike."""
 
     tests: pd.DataFrame
     digits: pd.DataFrame
@@ -68,9 +70,11 @@ def default_minimum(amounts: np.ndarray) -> float:
 
 
 def publication_floor(amounts: np.ndarray, minimum: float = NIGRINI_MINIMUM) -> float:
-    """The size from which the amounts are listed, if that bends their digits; otherwise 0.
+    """The size under which amounts were not published, if that distorts their digits; otherwise 0.
 
     A `minimum` above Nigrini's cuts the amounts off as a floor does.
+    - Negative ones are tested apart: they are bent the other way.
+    + Negative ones are tested apart, as their bias is opposite.
     """
     sizes = max((side[np.isfinite(side) & (side > 0) & (side >= minimum)] for side in (amounts, -amounts)), key=len)
     floor = find_floor(sizes, minimum)

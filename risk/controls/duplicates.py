@@ -84,10 +84,14 @@ def _as_word(pattern: str) -> str:
 
 
 def is_mistyped(one: str, other: str, *, same_day: bool, in_series: bool) -> bool:
-    """Whether two different runs of digits are one number and a slip of it, and not two numbers from a counter.
+    """Whether two different runs of digits are one number and a typo of it, rather than two serial numbers.
 
-    A slip is one edit. A changed digit is what a counter makes too, so it counts only between far numbers of one day.
-    In a series of three or more, as a rent's invoices are, so does any slip.
+    A typo is one edit. Serial numbers also differ by one digit, so a changed digit counts only if the numbers are far
+    apart and of the same day. `in_series` means three or more such numbers, as a rent has; then any typo needs one day.
+    - but for a slip. `days`
+    + but for a typo. `days`
+    - a slip at either end
+    + a typo at either end
     """
     if not (one and other):
         return same_day or not in_series

@@ -1,6 +1,6 @@
 """Amounts that are listed only from some size up, as in a council's payments over 500.
 
-Benford's law holds where the density of log amounts is smooth. A floor is a cliff in it, which makes the floor's own
+Benford's law holds where the density of log amounts is smooth. A floor is a jump in it, which makes the floor's own
 digits and the next ones too common, with nothing wrong in any amount.
 """
 
@@ -22,7 +22,7 @@ SMOOTHING, NEWTON_STEPS = 1.0, 50
 def find_floor(sizes: np.ndarray, also: float = 0.0) -> float:
     """The round size, or `also`, at which positive amounts begin abruptly; 0 if there is none.
 
-    The jump is in distinct amounts, so that a standing payment is no cliff.
+    The jump is in distinct amounts, so that a standing payment is not taken for a floor.
     """
     sizes = np.sort(sizes)
     distinct = np.unique(sizes)

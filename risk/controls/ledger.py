@@ -1,4 +1,4 @@
-"""Every test on one table of amounts, and the rows ranked by what the tests say of them."""
+"""The audit of one table: Benford's law, duplicates, NFF and RSF, and its rows ranked by their results."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,12 @@ Coded = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class AuditLedger:
-    """`rows` are the user's row numbers. `cells` holds codes for every column; `group` and `text` also their texts."""
+    """The columns that the audit tests.
+
+    `rows` are the user's row numbers. `cells` has codes for every column. `group` and `text` are (codes, texts).
+    - equal amounts alone are the NFF's business
+    + the NFF reports equal amounts
+    """
 
     rows: np.ndarray
     cells: list[np.ndarray]
@@ -53,7 +58,7 @@ class AuditLedger:
         )
 
 
-def examine(ledger: AuditLedger, minimum: float, floor: float = 0.0) -> dict[str, pd.DataFrame]:
+def audit_tables(ledger: AuditLedger, minimum: float, floor: float = 0.0) -> dict[str, pd.DataFrame]:
     """The audit's tables. `minimum` is the least size of amount in the digit tests; `floor` is as in `benford`."""
     pairs = _duplicates(ledger)
     reasons = [_duplicate_reasons(ledger, pairs)]

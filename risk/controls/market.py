@@ -1,4 +1,4 @@
-"""Doubtful quotes in the history that VaR is made from, and that history as it would be without each."""
+"""Spikes, jumps, stale quotes and gaps in the history behind VaR, and that history with each one corrected."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,8 +31,8 @@ class QuoteFault:
 
 
 @dataclass(frozen=True)
-class Quoted:
-    """A factor's own days, and its moves between them with contract rolls taken out."""
+class QuoteSeries:
+    """The days on which a factor is quoted, its levels, and its moves with contract rolls taken out."""
 
     name: str
     days: Days
@@ -40,7 +40,7 @@ class Quoted:
     moves: np.ndarray
 
     @classmethod
-    def of(cls, history: History, name: str, since: np.datetime64) -> "Quoted":
+    def of(cls, history: History, name: str, since: np.datetime64) -> "QuoteSeries":
         days, levels = history.quoted(name, max(int(np.searchsorted(history.days, since)) - 3 * AROUND, 0))
         moves = np.diff(np.log(levels) if history.shock_kind(name) == "log" and (levels > 0).all() else levels)
         if factor(name).is_nearby and len(days) > 1:
@@ -58,10 +58,12 @@ def market_faults(history: History, factors: Sequence[str], since: np.datetime64
     quotes = history.quotes
     behind = [quote for name in factors for quote in history.inputs(name)]
     names = dict.fromkeys([*behind, *(quotes.proxies[name] for name in behind if name in quotes.proxies)])
-    series = [Quoted.of(history, name, since) for name in names if name not in {*quotes.fixed, *quotes.borrowed_levels}]
+    series = [
+        QuoteSeries.of(history, name, since) for name in names if name not in {*quotes.fixed, *quotes.borrowed_levels}
+    ]
     alike: dict[tuple[object, ...], list[QuoteFault]] = defaultdict(list)
     for one in series:
-        for fault in (*_leaps(history, one, series), *_stale_runs(history, one), *_gaps(history, one)):
+        for fault in (*_spikes_and_jumps(history, one, series), *_stale_runs(history, one), *_gaps(history, one)):
             if fault.last >= since and not quotes.is_accepted(one.name, fault.first):
                 family = None if fault.check == "gap" else factor(one.name)[:2]
                 alike[fault.check, family, fault.first, fault.last, bool(fault.excuse)].append(fault)
@@ -128,7 +130,7 @@ def moved_by(history: History, fault: QuoteFault, factors: Sequence[str]) -> lis
     ]
 
 
-def _leaps(history: History, one: Quoted, everything: list[Quoted]) -> Iterator[QuoteFault]:
+def _spikes_and_jumps(history: History, one: QuoteSeries, everything: list[QuoteSeries]) -> Iterator[QuoteFault]:
     spikes = ticks.spikes(one.moves)
     for span in spikes:
         before, odd, after = (_shown(history, one, at) for at in (span.first - 1, span.first, span.last + 1))
@@ -143,21 +145,21 @@ def _leaps(history: History, one: Quoted, everything: list[Quoted]) -> Iterator[
             yield QuoteFault("jump", (one.name,), one.days[-1], one.days[-1], detail, excuse, is_unsure=True)
 
 
-def _excuse(history: History, one: Quoted, span: Span, everything: list[Quoted]) -> str:
-    """A reason to think that a leap is real, if any: another market moved too, or this one has leapt so before."""
+def _excuse(history: History, one: QuoteSeries, span: Span, everything: list[QuoteSeries]) -> str:
+    """Why a spike or jump may be real, if at all: another market moved too, or this one has done so before."""
     if span.size < JUMP or span.last == len(one.moves):
         for other in everything:
             is_apart = factor(other.name)[:2] != factor(one.name)[:2]
             if is_apart and abs(other.move_on(one.days[span.first])) > CONFIRMING:
                 return f"{other.name} moved sharply that day too"
     if factor(one.name).is_commodity:
-        whole = Quoted.of(history, one.name, history.days[0])
+        whole = QuoteSeries.of(history, one.name, history.days[0])
         if ticks.has_precedents(whole.moves, whole.moves[np.searchsorted(whole.days, one.days[span.first]) - 1]):
             return "this price has leapt like that in earlier squeezes"
     return ""
 
 
-def _stale_runs(history: History, one: Quoted) -> Iterator[QuoteFault]:
+def _stale_runs(history: History, one: QuoteSeries) -> Iterator[QuoteFault]:
     if factor(one.name).is_price and len(one.levels) > AROUND and not np.ptp(one.levels):
         detail = f"stayed at {_shown(history, one, 0)} throughout, so it adds nothing to VaR"
         yield QuoteFault("stale", (one.name,), one.days[1], one.days[-1], detail, is_unsure=True)
@@ -166,7 +168,7 @@ def _stale_runs(history: History, one: Quoted) -> Iterator[QuoteFault]:
         yield QuoteFault("stale", (one.name,), one.days[span.first], one.days[span.last], detail)
 
 
-def _repeated_files(history: History, series: list[Quoted]) -> Iterator[QuoteFault]:
+def _repeated_files(history: History, series: list[QuoteSeries]) -> Iterator[QuoteFault]:
     """The files in which every quote today repeats the one before, which suggests that the file is stale."""
     if not any(len(one.levels) > 1 and one.levels[-1] == one.levels[-2] for one in series):
         return
@@ -176,13 +178,13 @@ def _repeated_files(history: History, series: list[Quoted]) -> Iterator[QuoteFau
             files[quotes.problem(one.name, "", history.as_of).file].append(one)
     for members in files.values():
         if all(one.levels[-1] == one.levels[-2] and not quotes.is_accepted(one.name, history.as_of) for one in members):
-            habits = [ticks.habit(np.diff(one.levels[:-1]) == 0) for one in members]
-            if np.prod(habits) < ticks.STALE_CHANCE:
+            probabilities = [ticks.repeat_probability(np.diff(one.levels[:-1]) == 0) for one in members]
+            if np.prod(probabilities) < ticks.STALE_CHANCE:
                 detail = f"repeats its quote of {members[0].days[-2]}, as does all that the book takes from its file"
                 yield QuoteFault("stale", tuple(one.name for one in members), history.as_of, history.as_of, detail)
 
 
-def _gaps(history: History, one: Quoted) -> Iterator[QuoteFault]:
+def _gaps(history: History, one: QuoteSeries) -> Iterator[QuoteFault]:
     long = np.flatnonzero(np.diff(one.days).astype(int) > SHORTEST_GAP)
     for at in long[np.busday_count(one.days[long] + 1, one.days[long + 1]) >= SHORTEST_GAP]:
         days = np.arange(one.days[at] + 1, one.days[at + 1])
@@ -208,6 +210,6 @@ def _is_holiday_and_a_miss(history: History, name: str, missing: Days) -> bool:
     return bool(max(alone, len(missing) - alone) < SHORTEST_GAP)
 
 
-def _shown(history: History, one: Quoted, at: int) -> str:
+def _shown(history: History, one: QuoteSeries, at: int) -> str:
     in_percent = history.quotes.conventions.in_percent(factor(one.name))
     return f"{100 * one.levels[at]:.5g}%" if in_percent else f"{one.levels[at]:.6g}"

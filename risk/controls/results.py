@@ -1,4 +1,4 @@
-"""Jumps in the engine's own results. Frames have a row for each stored day, oldest first, and a column a book."""
+"""Jumps in VaR and P&L. Frames have a row for each stored day, oldest first, and a column for each book."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Measures of level and spread that a few wild values do not move. NaN marks a gap."""
+"""Robust statistics: z-scores, standard deviations and rolling medians that outliers do not move. NaN marks a gap."""
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def robust_z_scores(values: np.ndarray) -> np.ndarray:
     return deviation / (scale or 1.0)
 
 
-def spread(residuals: np.ndarray) -> float:
+def robust_std(residuals: np.ndarray) -> float:
     """The standard deviation of the residuals that are not outliers; 0 if nearly all are 0."""
     size = np.abs(residuals[np.isfinite(residuals)])
     if not size.size:

@@ -1,4 +1,7 @@
-"""Faults in one risk factor's run of quotes. `moves[i]` leads from quote i to quote i + 1, as a log or a difference."""
+"""Bad ticks and stale quotes in one series. `moves[i]` is the log change or difference from quote i to quote i + 1.
+
+A "usual move" is the standard deviation of the moves nearby.
+"""
 
 from typing import NamedTuple
 
@@ -25,9 +28,9 @@ class Span(NamedTuple):
 
 
 def spikes(moves: np.ndarray) -> list[Span]:
-    """Quotes that leap away and leap back to about where they were, with calm before and after.
+    """Quotes that jump away and back to about where they were, with calm days before and after.
 
-    A crisis fails that test: it does not come all the way back, or the days around it are wild too.
+    A crisis is no spike: it does not come all the way back, or the days around it are volatile too.
     """
     found: list[Span] = []
     size, level = np.abs(moves), np.append(0.0, np.cumsum(moves))
@@ -38,7 +41,7 @@ def spikes(moves: np.ndarray) -> list[Span]:
         calm = np.maximum(beside[: -length - 2], beside[length + 2 :]) < 0.6 * leap
         reverses = (moves[:-length] * moves[length:] < 0) & (left < 0.6 * leap)
         for out in np.flatnonzero(calm & reverses & (leap > least)).tolist():
-            usual, net = _usual(size, out, out + length), left[out] / np.sqrt(length + 1)
+            usual, net = _local_std(size, out, out + length), left[out] / np.sqrt(length + 1)
             is_new = not any(span.first - 1 <= out + length and out <= span.last for span in found)
             if is_new and leap[out] > (SPIKE + length - 1) * max(usual, net / 3):
                 stays = net > 2.5 * usual and left[out] > 0.15 * leap[out]
@@ -47,7 +50,7 @@ def spikes(moves: np.ndarray) -> list[Span]:
 
 
 def last_jump(moves: np.ndarray) -> list[Span]:
-    """The last quote, if it leaps: no later quote can show yet whether it comes back."""
+    """The last quote, if it jumps. No later quote can show yet whether it comes back."""
     leap = abs(in_usual_moves(moves, len(moves) - 1))
     return [Span(len(moves), len(moves), leap)] if leap > JUMP else []
 
@@ -61,7 +64,7 @@ def in_usual_moves(moves: np.ndarray, at: int) -> float:
 
 
 def has_precedents(moves: np.ndarray, leap: float) -> bool:
-    """Whether this market has had such leaps, as gas has in cold snaps. Clean spikes may be faults, so do not count."""
+    """Whether this market has had such jumps, as gas has in cold snaps. Spikes may be faults, so do not count."""
     level = np.cumsum(moves) * np.sign(leap)
     rise = (moves * np.sign(leap))[:-LONGEST_SPIKE]
     large = np.flatnonzero(rise > max(abs(leap) / 5, 12 * np.median(np.abs(moves))))
@@ -70,7 +73,7 @@ def has_precedents(moves: np.ndarray, leap: float) -> bool:
     return bool(np.count_nonzero(np.diff(wild, prepend=-np.inf) > AROUND) >= LEAST_PRECEDENTS)
 
 
-def _usual(size: np.ndarray, out: int, back: int) -> float:
+def _local_std(size: np.ndarray, out: int, back: int) -> float:
     """The standard deviation of moves other than these two: that of the weeks around, or of the days if it is more."""
     before, between, after = size[max(out - AROUND, 0) : out], size[out + 1 : back], size[back + 1 : back + 1 + AROUND]
     weeks = np.sort(np.concatenate([before, after]))[:-2]  # another spike nearby does not hide this one
@@ -86,12 +89,15 @@ def stale_runs(moves: np.ndarray) -> list[Span]:
     for start, end in zip(*runs(still), strict=True):
         if end - start >= LEAST_REPEATS:
             sides = still[max(start - 3 * AROUND, 0) : start], still[end : end + 3 * AROUND]
-            chance = max((habit(side) for side in sides if len(side) >= AROUND), default=1.0)
+            chance = max((repeat_probability(side) for side in sides if len(side) >= AROUND), default=1.0)
             if chance ** (end - start) < STALE_CHANCE:
                 found.append(Span(start + 1, end))
     return found
 
 
-def habit(still: np.ndarray) -> float:
-    """The chance of a repeat, from days on which there was one or none; never quite 0."""
+def repeat_probability(still: np.ndarray) -> float:
+    """The probability that a quote repeats the one before, smoothed so that it is never 0.
+    - given the series' habit, are stale
+    + given how often the series repeats, are stale
+    """
     return float((still.sum() + 0.5) / (len(still) + 1))

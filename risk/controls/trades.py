@@ -51,11 +51,11 @@ def booked_twice(book: Books, tables: Sequence[Kept[Table] | Table]) -> pd.DataF
     rough = list(portfolio.map(lambda part: space.keep(np.sort(_rough_hashes(part)[1]))))
     if not len(suspects := repeated(rough, len(portfolio), space)):
         return pd.DataFrame({"part": [], "position": []}, dtype=int)
-    parts = list(portfolio.map(lambda part, table: space.keep(_in_full(part, table, suspects)), tables))
-    return space.run(lambda: _twins(_together(parts)))
+    parts = list(portfolio.map(lambda part, table: space.keep(_full_hashes(part, table, suspects)), tables))
+    return space.run(lambda: _repeated_tickets(_concatenated(parts)))
 
 
-def _together(parts: Sequence[Kept[pd.DataFrame]]) -> pd.DataFrame:
+def _concatenated(parts: Sequence[Kept[pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat([kept.get().assign(part=np.int32(part)) for part, kept in enumerate(parts)], ignore_index=True)
 
 
@@ -63,32 +63,32 @@ def _rough_hashes(book: Book) -> tuple[np.ndarray, np.ndarray]:
     """The priced trades but cash, and a hash of each one's slice, size and strike that is the same in every part."""
     rows = book.priced[~has_trait(book.trades["product"], "is_cash")[book.priced]]
     strikes = np.nan_to_num(book.trades["strike"].to_numpy()[rows], nan=np.inf)
-    return rows, _mixed(_slice_hashes(book, rows), book.quantity[rows], strikes)
+    return rows, _combined_hashes(_slice_hashes(book, rows), book.quantity[rows], strikes)
 
 
 def _slice_hashes(book: Book, rows: np.ndarray) -> np.ndarray:
     grid = book.grid
     subjects = hashes_of([str(tuple(map(str, wiring.subject))) for wiring in grid.wirings])  # type: ignore[attr-defined]
-    return _mixed(subjects[grid.subject], grid.years, grid.delivery_years)[book.slice_of[rows]]
+    return _combined_hashes(subjects[grid.subject], grid.years, grid.delivery_years)[book.slice_of[rows]]
 
 
 def contract_hashes(book: Book, rows: np.ndarray) -> np.ndarray:
     """A hash of what each trade buys or sells, the same in every part. A forward's rate is a price, and is left out."""
     trades = book.trades
     strikes = np.where(has_trait(trades["product"], "is_linear"), 0.0, np.nan_to_num(trades["strike"]))[rows]
-    hashes = _mixed(_slice_hashes(book, rows), strikes, book.low_edge[rows], book.high_edge[rows])
+    hashes = _combined_hashes(_slice_hashes(book, rows), strikes, book.low_edge[rows], book.high_edge[rows])
     for name in trades.columns.intersection(["product", "call_put", "barrier_type"]):
-        hashes += _by_meaning(name, trades[name].take(rows).astype("str").fillna(""))
+        hashes += _cell_hashes(name, trades[name].take(rows).astype("str").fillna(""))
     return hashes
 
 
-def _mixed(hashes: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
+def _combined_hashes(hashes: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
     for column in numbers:
         hashes = pd.util.hash_array(hashes ^ (column + 0.0).view(np.uint64))
     return hashes
 
 
-def _in_full(book: Book, table: Table, suspects: np.ndarray) -> pd.DataFrame:
+def _full_hashes(book: Book, table: Table, suspects: np.ndarray) -> pd.DataFrame:
     """The trades whose rough hash is among `suspects`, each with a `key` that hashes all its terms."""
     (rows, keys), trades = _rough_hashes(book), book.trades
     is_suspect = pd.Index(keys).isin(suspects)
@@ -102,13 +102,13 @@ def _in_full(book: Book, table: Table, suspects: np.ndarray) -> pd.DataFrame:
         if name == "product" or (name in trades and name in product_columns()):
             read = trades[name].iloc[rows].astype("str").fillna("").reset_index(drop=True)
             texts = read.where(read != "", texts)
-        keys += _by_meaning("the party" if name == party else name, texts)  # which each file may head in its own way
+        keys += _cell_hashes("the party" if name == party else name, texts)  # which each file may head in its own way
     legs = book.tickets.sum(((book.slice_of >= 0) & ~book.is_cash).astype(float))
     named = trades[["trade_id", "book", "trade_date"]].iloc[rows].astype({"book": "str"})
     return named.assign(position=rows, key=keys, ticket=(own := book.tickets.of_leg[rows]), legs=legs[own])
 
 
-def _by_meaning(name: str, texts: pd.Series) -> np.ndarray:
+def _cell_hashes(name: str, texts: pd.Series) -> np.ndarray:
     """Hashes of a column's cells that ignore spelling: 1.10 equals 1.1, and UP_OUT equals up_out. A blank's is zero."""
     codes, distinct = pd.factorize(texts)
     words = pd.Series(distinct, dtype="str").str.lower()
@@ -117,8 +117,8 @@ def _by_meaning(name: str, texts: pd.Series) -> np.ndarray:
     return (hashes_of(f"{name_key(name)}=" + meanings) * (words != "").to_numpy())[codes]
 
 
-def _twins(suspects: pd.DataFrame) -> pd.DataFrame:
-    """Those that repeat an earlier one. A ticket must do so in every leg: two swaps may well share their near leg."""
+def _repeated_tickets(suspects: pd.DataFrame) -> pd.DataFrame:
+    """The suspects that repeat an earlier ticket in every leg. Two swaps may well share just one."""
     dealt = as_days(suspects["trade_date"].to_numpy())
     order = np.lexsort((dealt, suspects["key"]))
     key, dealt = suspects["key"].to_numpy()[order], dealt[order]
@@ -159,7 +159,7 @@ def outsized(portfolio: Portfolio, risks: Sequence[Kept[TradeRisk]]) -> pd.DataF
 
 def _outsized(parts: Sequence[Kept[pd.DataFrame]]) -> pd.DataFrame:
     underlying = union_categoricals([kept.get()["underlying"] for kept in parts]).codes
-    sized = _together([Kept(kept.get()[["position", "log"]]) for kept in parts])
+    sized = _concatenated([Kept(kept.get()[["position", "log"]]) for kept in parts])
     logs, large, limit = sized["log"].to_numpy(), np.zeros(len(sized)), np.full(len(sized), np.inf)
     groups = [peers for peers in members(underlying) if len(peers) >= LEAST_PEERS]
     if len(sized) > max(sum(map(len, groups)), 3):
@@ -187,10 +187,10 @@ def off_market(
         return space.keep(pd.DataFrame(_distances(risk.book, risk.marks, history, on_one_price), copy=False))
 
     parts = list(space.map(distances, risks, tables))
-    return space.run(lambda: _far(_together(parts)))
+    return space.run(lambda: _beyond_limit(_concatenated(parts)))
 
 
-def _far(found: pd.DataFrame) -> pd.DataFrame:
+def _beyond_limit(found: pd.DataFrame) -> pd.DataFrame:
     deviations = found["deviations"].to_numpy(copy=True)
     for is_option, least in (False, 0.5), (True, 0.8):  # far strikes are ordinary in options
         undated = np.flatnonzero(~found["known"] & (found["is_option"] == is_option))
@@ -202,9 +202,11 @@ def _far(found: pd.DataFrame) -> pd.DataFrame:
 
 
 def _distances(book: Book, marks: Marks, history: History, among: np.ndarray) -> dict[str, np.ndarray]:
-    """Each strike's distance from the forward, against what is plausible.
+    """Each strike's log distance from the forward, in standard deviations.
 
     An option may be struck as far away as the price can move in its life, and a forward only by a few days' move.
+    - Trades without a date are also measured against their like, whose scatter shows how old the book is.
+    + Undated trades are also scaled by the distances of the other undated ones, which show how old the book is.
     """
     among = among & (book.trades["strike"].notna() & (book.trades["status"] != SETTLING)).to_numpy()
     rows = book.priced[among[book.priced]]

@@ -1,4 +1,4 @@
-"""Rank correlations between series that have holes, a block at a time."""
+"""Spearman rank correlations between series with missing values, a block at a time."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ SIGNIFICANCE = 0.01  # the chance that a series of pure noise is linked to any o
 
 
 @dataclass(frozen=True)
-class Links:
+class Correlations:
     """Correlations of some series (rows) with others (columns), and how many moves each pair shares."""
 
     correlation: Array
@@ -26,14 +26,14 @@ class Links:
     def strength(self) -> Array:
         return np.abs(self.correlation) if self.either_sign else np.maximum(self.correlation, 0)
 
-    def at_least(self, errors: float = MARGIN) -> Array:
-        """The strength less some standard errors, by Fisher's z, whose variance is 1 / (n - 3)."""
+    def lower_bound(self, errors: float = MARGIN) -> Array:
+        """A lower confidence bound on the strength, by Fisher's z, whose variance is 1 / (n - 3)."""
         z = np.arctanh(np.minimum(self.strength, 0.9999)) - errors / np.sqrt(np.maximum(self.overlap - 3, 1))
         return np.tanh(np.maximum(z, 0))
 
     def are_significant(self) -> np.ndarray:
-        """Whether each link is beyond chance, given how many a row has (Bonferroni's bound)."""
-        return self.at_least(-float(special.ndtri(SIGNIFICANCE / 2 / max(self.overlap.shape[1], 1)))) > 0
+        """Whether each correlation is significant, with Bonferroni's correction for its row."""
+        return self.lower_bound(-float(special.ndtri(SIGNIFICANCE / 2 / max(self.overlap.shape[1], 1)))) > 0
 
 
 class Ranks:
@@ -53,7 +53,7 @@ class Ranks:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def links(self, rows: Indices, columns: Indices) -> Links:
+    def correlations(self, rows: Indices, columns: Indices) -> Correlations:
         """Each pair's correlation over the moves that both have; 0 with too few, and for a series with itself."""
         one, other = self.scores[rows], self.scores[columns]
         (one_has, of_row), (other_has, of_column) = self._patterns(rows), self._patterns(columns)
@@ -65,7 +65,9 @@ class Ranks:
         is_known = (overlap >= LEAST_MOVES) & (np.minimum(one_spread, other_spread) > 1e-3 * count)
         is_known &= rows[:, None] != columns
         size = np.sqrt(np.where(is_known, one_spread * other_spread, np.inf))
-        return Links(np.clip((one @ other.T - one_sum * other_sum / count) / size, -1, 1), overlap, self.either_sign)
+        return Correlations(
+            np.clip((one @ other.T - one_sum * other_sum / count) / size, -1, 1), overlap, self.either_sign
+        )
 
     def _patterns(self, rows: Indices) -> tuple[Array, Indices]:
         """The distinct patterns of holes, and each row's. Most series share one, which saves most of the work."""

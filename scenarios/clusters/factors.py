@@ -46,7 +46,7 @@ class MarketFactors:
         return self.history.scenario_days[-moves - 1 :]
 
     def own_moves(self, days: Days) -> pd.DataFrame:
-        """Moves between real quotes only. A bridged one is made from related quotes, and would flatter them."""
+        """Moves between real quotes only. Bridged quotes would inflate the correlations."""
         is_quoted = self.history.quotes.table.loc[days, self.names].notna().to_numpy()
         return self.history.steps(self.names, days).where(is_quoted[1:] & is_quoted[:-1])
 
@@ -60,10 +60,13 @@ class MarketFactors:
         short = self._refused(self.names, days)
         wanted = sorted(name for name in short if np.isfinite(self.history.today.levels[name]))
         own = self.own_moves(days) if wanted else pd.DataFrame()
-        pools = {kind: self._lenders(kind, short, days) for kind in {self._kinds[name] for name in wanted}}
+        pools = {kind: self._lenders(kind, short, days) for kind in {self._proxy_classes[name] for name in wanted}}
         found, better = {}, {}
         for name in wanted:
-            pool, now = self._lent_to(name, pools[self._kinds[name]], days), self.configured.quotes.proxies.get(name)
+            pool, now = (
+                self._lent_to(name, pools[self._proxy_classes[name]], days),
+                self.configured.quotes.proxies.get(name),
+            )
             found[name] = best = _best(name, own[name], pool)
             if now and now not in short:
                 lent = pd.DataFrame({now: self.history.lent_steps(name, days, now) * _sign(name, now)})
@@ -77,12 +80,12 @@ class MarketFactors:
         return table.assign(configured=pd.array(now_used, "str"), better=pd.array(others, "str"))
 
     @cached_property
-    def _kinds(self) -> dict[str, tuple[str, ...]]:
-        """Factors may lend to each other if these are equal. A risk reversal does not stand in for a butterfly."""
+    def _proxy_classes(self) -> dict[str, tuple[str, ...]]:
+        """A proxy must be of its factor's class: a risk reversal cannot stand in for a butterfly."""
         return {n: (factor(n).risk_class, factor(n).quote[:2]) for n in self.names}
 
     def _refused(self, names: list[str], days: Days) -> set[str]:
-        """Those whose history a run would refuse. Few are, so halving the list is quicker than asking of each."""
+        """The factors whose history a run would refuse. Few are, so they are found by bisection."""
         try:
             self.history.window(names, len(days))
         except InputError:
@@ -92,19 +95,19 @@ class MarketFactors:
 
     def _lenders(self, kind: tuple[str, ...], short: set[str], days: Days) -> pd.DataFrame:
         """The moves of the factors of this kind that it would accept as proxies."""
-        names = [name for name in self.names if self._kinds[name] == kind and name not in short]
+        names = [name for name in self.names if self._proxy_classes[name] == kind and name not in short]
         sound = [name for name in names if not self.history.bad_ticks([name], days[0], days[-1])]
         return self.history.steps(sound, days)
 
     def _lent_to(self, name: str, pool: pd.DataFrame, days: Days) -> pd.DataFrame:
-        """The pool in this factor's kind of shock, which is how a run lends it, without those that lack a move."""
-        is_usual = name not in self._reshocked
-        others = [lender for lender in pool.columns if lender in self._reshocked or not is_usual]
+        """The candidates' moves in this factor's kind of shock, as a run would use them, if complete."""
+        is_usual = name not in self._with_other_shock
+        others = [lender for lender in pool.columns if lender in self._with_other_shock or not is_usual]
         restated = {lender: self.history.lent_steps(name, days, lender) * _sign(name, lender) for lender in others}
         return pool.assign(**restated).dropna(axis=1)
 
     @cached_property
-    def _reshocked(self) -> set[str]:
+    def _with_other_shock(self) -> set[str]:
         return {name for name in self.names if self.history.shock_kind(name) != factor(name).default_shock}
 
 
@@ -120,12 +123,12 @@ def _best(name: str, own: pd.Series, pool: pd.DataFrame) -> Proxy:
     curve = [other for other in pool.columns if factor(other)._replace(tenor=ours.tenor) == ours]
     if own.count() >= LEAST_OWN_MOVES or not (curve := [other for other in curve if factor(other).tenor]):
         return found
-    nearest = min(curve, key=lambda other: abs(_place(factor(other).tenor) - _place(ours.tenor)))
+    nearest = min(curve, key=lambda other: abs(_tenor_position(factor(other).tenor) - _tenor_position(ours.tenor)))
     reason = f"the nearest tenor, as its {own.count()} moves are too few to test a proxy"
     return Proxy(nearest, 1.0, verdict="untested", reason=reason)
 
 
-def _place(tenor: str) -> float:
+def _tenor_position(tenor: str) -> float:
     """A number that grows with a tenor, a contract month or a place in the queue of futures."""
     if "-" in tenor:
         return float(np.datetime64(tenor, "M").astype(int))

@@ -1,4 +1,4 @@
-"""The clusters in words and figures: each one's centre, how well each series fits, and its place on a map."""
+"""The tables of a clustering: each cluster's centre, how well each series fits, and its position on a map."""
 
 from collections.abc import Collection, Mapping
 
@@ -70,16 +70,19 @@ def _members(ranks: Ranks, found: Clustering, names: pd.Index, leads: np.ndarray
     labels, everything = found.labels, np.arange(len(ranks))
     others = found.walked if len(found.walked) else everything[:MOST_ANCHORS]
     anchors = _anchors(found)
-    places, at = _layout(ranks, anchors, labels[anchors]), np.searchsorted(others, anchors)
+    places, at = _map_positions(ranks, anchors, labels[anchors]), np.searchsorted(others, anchors)
     fit, correlation, sign = (np.full(len(ranks), np.nan) for _ in range(3))
     nearest, position = np.zeros(len(ranks), int), np.full((len(ranks), 2), np.nan)
     for rows in blocks(everything):
-        links = ranks.links(rows, others)
-        strength, is_peer = links.strength, (labels[rows, None] == labels[others]) & (rows[:, None] != others)
-        is_peer &= (links.overlap >= LEAST_MOVES) & (labels[rows, None] != ALONE)
+        correlations = ranks.correlations(rows, others)
+        strength, is_peer = correlations.strength, (labels[rows, None] == labels[others]) & (rows[:, None] != others)
+        is_peer &= (correlations.overlap >= LEAST_MOVES) & (labels[rows, None] != ALONE)
         fit[rows] = (strength * is_peer).sum(axis=1) / np.where(is_peer.any(axis=1), is_peer.sum(axis=1), np.nan)
-        best = np.arange(len(rows)), (sure := links.at_least()).argmax(axis=1)
-        nearest[rows], correlation[rows] = others[best[1]], np.where(sure[best] > 0, links.correlation[best], np.nan)
+        best = np.arange(len(rows)), (sure := correlations.lower_bound()).argmax(axis=1)
+        nearest[rows], correlation[rows] = (
+            others[best[1]],
+            np.where(sure[best] > 0, correlations.correlation[best], np.nan),
+        )
         pull = (strength[:, at].astype(float) ** 16 + 1e-30) * (labels[rows, None] == labels[anchors])
         position[rows] = pull @ places / np.where(pull.any(axis=1), pull.sum(axis=1), np.nan)[:, None]
     position[anchors] = places
@@ -87,7 +90,7 @@ def _members(ranks: Ranks, found: Clustering, names: pd.Index, leads: np.ndarray
     for number, label in enumerate(pd.Series(labels[labels != ALONE]).value_counts().index, 1):
         rows = np.flatnonzero(labels == label)
         centre = rows[[(np.nan_to_num(fit[rows]) + leads[rows]).argmax()]]
-        numbers[rows], sign[rows] = number, np.where(ranks.links(rows, centre).correlation[:, 0] < 0, -1, 1)
+        numbers[rows], sign[rows] = number, np.where(ranks.correlations(rows, centre).correlation[:, 0] < 0, -1, 1)
     neighbours = names[nearest].where(np.isfinite(correlation), "")
     columns = numbers, fit, sign, neighbours, correlation, *position.T
     return pd.DataFrame(dict(zip(FIGURES, columns, strict=True)), names)
@@ -100,14 +103,14 @@ def _anchors(found: Clustering) -> Indices:
     return np.sort(shuffled[np.argsort(turn, kind="stable")[: max(MOST_ANCHORS, (turn == 0).sum())]])
 
 
-def _layout(ranks: Ranks, rows: Indices, labels: Indices) -> Array:
-    """Places whose distances are near 1 - correlation, halved within a cluster.
+def _map_positions(ranks: Ranks, rows: Indices, labels: Indices) -> Array:
+    """Multidimensional scaling to distances of about 1 - correlation, halved within a cluster.
 
     Classical scaling starts it, and Guttman's transform (SMACOF) improves it.
     """
     if not len(rows):
         return np.zeros((0, 2))
-    distance = (1.05 - ranks.links(rows, rows).strength) * np.where(labels[:, None] == labels, 0.5, 1.0)
+    distance = (1.05 - ranks.correlations(rows, rows).strength) * np.where(labels[:, None] == labels, 0.5, 1.0)
     np.fill_diagonal(distance, 0)
     centred = distance**2 - (distance**2).mean(axis=0)
     values, vectors = eigh((centred.mean(axis=1, keepdims=True) - centred) / 2)

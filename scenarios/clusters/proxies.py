@@ -1,6 +1,6 @@
-"""The best stand-in for a series with a short history, and its error on days that did not choose it.
+"""The best proxy for a series with a short history, and its out-of-sample tracking error.
 
-A proxy lends its moves one for one, with no fitted slope, because that is how the daily run uses it.
+A proxy's moves are used one for one, with no fitted beta, because that is how the daily run uses them.
 """
 
 from typing import NamedTuple
@@ -16,9 +16,9 @@ GOOD, FAIR = 0.5, 0.85  # errors, as shares of the series' own volatility; no pr
 
 
 class Proxy(NamedTuple):
-    """`error` is the root mean square of own move less lent move, over that of the own move.
+    """A chosen proxy. `error` is the root mean square of own move less proxy's move, over that of the own move.
 
-    It, `correlation` and `vol_ratio` (lent over own) are measured on the `tested_on` latest moves.
+    It, `correlation` and `vol_ratio` (proxy over own) are measured on the `tested_on` latest moves.
     """
 
     proxy: str = ""

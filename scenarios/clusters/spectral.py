@@ -1,4 +1,4 @@
-"""Clusters from the leading eigenvectors of a random walk on correlations (Meila and Shi 2001; Ng et al. 2002).
+"""Spectral clustering, by the eigenvectors of a random walk on correlations (Meila and Shi 2001; Ng et al. 2002).
 
 The walk steps from one series to another in proportion to their affinity. It stays long in a group that moves
 together, and each such group gives it an eigenvalue near 1.
@@ -14,7 +14,7 @@ from sklearn.cluster import KMeans
 
 from risk.kernel.arrays import Array, Indices
 from risk.problems import InputError
-from scenarios.clusters.correlations import MOST_IN_WALK, Links, Ranks
+from scenarios.clusters.correlations import MOST_IN_WALK, Correlations, Ranks
 
 ROWS_AT_ONCE = 1_000
 SAMPLE_ROUNDS = 15
@@ -42,15 +42,17 @@ def blocks(rows: Indices) -> Iterator[Indices]:
     return (rows[first : first + ROWS_AT_ONCE] for first in range(0, len(rows), ROWS_AT_ONCE))
 
 
-def affinity(links: Links) -> Array:
-    """The fourth power keeps many weak links from outweighing a few strong ones. The floor keeps the walk connected."""
-    return np.square(np.square(links.at_least())) + 1e-4 * np.square(links.strength)
+def affinity(correlations: Correlations) -> Array:
+    """The walk's weights. The fourth power favours a few strong correlations; the floor keeps it connected."""
+    return np.square(np.square(correlations.lower_bound())) + 1e-4 * np.square(correlations.strength)
 
 
 def cluster(ranks: Ranks, count: int | None = None) -> Clustering:
     """Cluster the series that correlate with some other. Without `count`, the best silhouette decides."""
     drawn = _sample(ranks)
-    walked = np.concatenate([rows[ranks.links(rows, drawn).are_significant().any(axis=1)] for rows in blocks(drawn)])
+    walked = np.concatenate(
+        [rows[ranks.correlations(rows, drawn).are_significant().any(axis=1)] for rows in blocks(drawn)]
+    )
     labels = np.full(len(ranks), ALONE)
     most = min(len(walked), MOST_CLUSTERS)
     if count and count > most:
@@ -59,8 +61,8 @@ def cluster(ranks: Ranks, count: int | None = None) -> Clustering:
         return Clustering(labels, walked, _counts(np.zeros(0), {}, 0))
     steps, distance = (np.empty((len(walked), len(walked)), np.float32) for _ in range(2))
     for rows in blocks(np.arange(len(walked))):
-        links = ranks.links(walked[rows], walked)
-        steps[rows], distance[rows] = affinity(links), 1 - links.strength
+        correlations = ranks.correlations(walked[rows], walked)
+        steps[rows], distance[rows] = affinity(correlations), 1 - correlations.strength
     np.fill_diagonal(distance, 0)
     values, vectors = _spectrum(steps, max(USUAL_CLUSTERS, count or 0) + 1)
     if values[-1] > SEPARATE and not count:
@@ -72,9 +74,11 @@ def cluster(ranks: Ranks, count: int | None = None) -> Clustering:
     count = count or (1 if values[1] < LEAST_EIGENVALUE else max(scores, key=lambda tried: scores[tried][1]))
     labels[walked] = fits[count].labels_
     for rows in blocks(np.setdiff1d(np.arange(len(ranks)), drawn)):  # Nystrom's extension: one step of the walk
-        links = ranks.links(rows, walked)
-        stepped = affinity(links) @ vectors[:, :count] / np.maximum(values[:count], 1e-3)
-        labels[rows] = np.where(links.are_significant().any(axis=1), fits[count].predict(_unit_rows(stepped)), ALONE)
+        correlations = ranks.correlations(rows, walked)
+        stepped = affinity(correlations) @ vectors[:, :count] / np.maximum(values[:count], 1e-3)
+        labels[rows] = np.where(
+            correlations.are_significant().any(axis=1), fits[count].predict(_unit_rows(stepped)), ALONE
+        )
     return Clustering(labels, walked, _counts(values, scores, count))
 
 
@@ -92,7 +96,9 @@ def _sample(ranks: Ranks) -> Indices:
         drawn = random.choice(everything, MOST_IN_WALK // SAMPLE_ROUNDS, replace=False, p=chance / chance.sum())
         is_drawn[drawn] = True
         for rows in blocks(everything):
-            closest[rows] = np.partition(np.hstack([closest[rows], ranks.links(rows, drawn).strength]), -2)[:, -2:]
+            closest[rows] = np.partition(np.hstack([closest[rows], ranks.correlations(rows, drawn).strength]), -2)[
+                :, -2:
+            ]
     return everything[is_drawn]
 
 

@@ -24,14 +24,14 @@ from risk.tables.ledgers import Ledger, Period
 from risk.tables.names import suggestion
 from risk.tables.series import series_in
 
-Method = Literal["seasonal", "autoencoder"]
+AnomalyMethod = Literal["seasonal", "autoencoder"]
 
 
 def anomalies(
     source: str | Path | pd.DataFrame | pd.Series,
     *,
     values: Sequence[str] | str | None = None,
-    method: Method = "seasonal",
+    method: AnomalyMethod = "seasonal",
     seed: int = 0,
     total: Period | None = None,
     by: str | None = None,
@@ -53,7 +53,7 @@ def anomalies(
     with progress.task("Looking for anomalies", frame.shape[1]) as advance:
         for name, found in zip(frame.columns, _detected(frame, method, seed), strict=True):
             scored = pd.DataFrame({"series": name, "time": times, "value": frame[name].to_numpy()}).join(found.points)
-            scored = _excused(scored[scored["value"].notna()], incomplete)
+            scored = _without_partial_period_flags(scored[scored["value"].notna()], incomplete)
             points.append(scored.drop(columns="change"))
             runs.append(episodes(scored))
             gaps.append(found.gaps.assign(series=name))
@@ -76,7 +76,7 @@ def anomalies(
 
 
 def _check(method: str, seed: int, total: str | None) -> None:
-    for name, given, known in ("method", method, get_args(Method)), ("total", total or "day", get_args(Period)):
+    for name, given, known in ("method", method, get_args(AnomalyMethod)), ("total", total or "day", get_args(Period)):
         if given not in known:
             raise InputError(f"{name} {given!r} is not known; {suggestion(str(given), known)}")
     refuse_bad_seed(seed)
@@ -108,14 +108,14 @@ def _read(
     return read, None, pd.DatetimeIndex([])
 
 
-def _excused(scored: pd.DataFrame, incomplete: pd.DatetimeIndex) -> pd.DataFrame:
-    """Part of a week or month is no anomaly for being smaller than a whole one."""
+def _without_partial_period_flags(scored: pd.DataFrame, incomplete: pd.DatetimeIndex) -> pd.DataFrame:
+    """Unflag an incomplete week or month that is only smaller than a whole one."""
     is_part = scored["time"].isin(incomplete) & (scored["value"] / scored["expected"]).between(0, 1)
     scored.loc[is_part & scored["kind"].eq("point"), ["score", "anomaly", "kind"]] = 0.0, False, ""
     return scored
 
 
-def _detected(frame: pd.DataFrame, method: Method, seed: int) -> Iterator[Anomalies]:
+def _detected(frame: pd.DataFrame, method: AnomalyMethod, seed: int) -> Iterator[Anomalies]:
     times = pd.DatetimeIndex(frame.index)
     if method == "seasonal":
         return threads.in_order(lambda name: detect(times, frame[name].to_numpy()), frame.columns)

@@ -7,7 +7,7 @@ import pandas as pd
 from reports.html import day, number
 from reports.wording import counted
 from risk.controls.anomalies.detection import TOO_SHORT_FOR_A_SEASON
-from risk.controls.anomalies.spells import stuck
+from risk.controls.anomalies.spells import stale_run
 from risk.problems import first_few
 
 LONGEST_HOLIDAY = 2  # weekdays in a row
@@ -32,7 +32,7 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
 
 
 def warnings(tables: Mapping[str, pd.DataFrame], end_of_file: pd.Timestamp, *, is_ledger: bool) -> list[str]:
-    """The series that could not be judged, the values that are missing or stuck, and those that a habit excuses."""
+    """The series that could not be judged, missing and stale values, and outliers too frequent to list."""
     series = tables["series"].set_index("series")
     lines = [f"{name} is {note}" for name, note in series.loc[series["threshold"].isna(), "note"].items()]
     for name, gaps in tables["gaps"].groupby("series", sort=False):
@@ -45,7 +45,7 @@ def warnings(tables: Mapping[str, pd.DataFrame], end_of_file: pd.Timestamp, *, i
         if spans:
             lines.append(f"{name} has no {'rows' if is_ledger else 'value'} for {first_few(spans, 3)}")
     for name, own in tables["anomalies"].sort_values("time", kind="stable").groupby("series", sort=False):
-        if series.at[name, "threshold"] > 0 and (run := stuck(own["value"].to_numpy())):
+        if series.at[name, "threshold"] > 0 and (run := stale_run(own["value"].to_numpy())):
             first, final = (when(time, series.at[name, "step"]) for time in own["time"].iloc[list(run)])
             lines.append(f"{name} may be stale: it stays at {own['value'].iloc[run[0]]:,.10g} from {first} to {final}")
     last = series["last"].dropna()

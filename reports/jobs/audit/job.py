@@ -12,7 +12,7 @@ from reports.result import Result
 from reports.table_jobs import table_manifest, unclear_cells, unread_cells
 from risk.controls.benford import SIGNIFICANCE, default_minimum, least_tested, publication_floor
 from risk.controls.groups import merge_letter_case
-from risk.controls.ledger import HIGH_RSF, TEST_NAMES, AuditLedger, duplicates_not_sought, examine
+from risk.controls.ledger import HIGH_RSF, TEST_NAMES, AuditLedger, audit_tables, duplicates_not_sought
 from risk.problems import InputError
 from risk.tables import ReadOptions, Table, read_table
 
@@ -53,7 +53,7 @@ def audit(
         minimum = 0.0 if ledger.amount is None else default_minimum(ledger.amount)
     if floor is None:
         floor = 0.0 if ledger.amount is None else publication_floor(ledger.amount, minimum)
-    tables = examine(ledger, minimum, floor)
+    tables = audit_tables(ledger, minimum, floor)
     if ledger.amount is not None:
         least = least_tested(ledger.amount, minimum, floor)
         tables["amounts"] = _amounts(ledger.amount, table.blank(columns["amount"]), least)

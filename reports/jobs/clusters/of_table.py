@@ -31,6 +31,7 @@ def table_clusters(
     options: ReadOptions | None,
     as_of: DateLike | None,
 ) -> Result:
+    """Read a table of dated series, turn its levels into moves, and cluster them."""
     if kind is not None and kind not in get_args(MoveKind):
         raise InputError(f"--moves {kind} is not known; use one of {', '.join(get_args(MoveKind))}")
     table = read_table(source, options, series=())

@@ -19,7 +19,7 @@ OF_SOMETHING_ELSE = re.compile("birth|dob|open|clos|due|expir|matur|since|report
 
 @dataclass(frozen=True, eq=False)
 class Transfers:
-    """`rows` are the user's row numbers, and `dates` the dates or steps as read, one for each transfer of `network`."""
+    """The transfers as a `network`, with each one's row number in the file and its date or step as read."""
 
     network: Network
     names: np.ndarray

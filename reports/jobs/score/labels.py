@@ -31,7 +31,7 @@ _NUMBERS = {"positive": 1.0, "negative": 0.0, "unlabelled": np.nan}
 
 @dataclass(frozen=True)
 class Labels:
-    """`values` is 1, 0 or NaN for each row. `counts` has, for each meaning, the rows of each value that has it."""
+    """The label column: `values` is 1, 0 or NaN for each row. `counts` has each meaning's values and their rows."""
 
     values: np.ndarray
     counts: dict[str, dict[str, int]]

@@ -1,8 +1,8 @@
-"""The learned method: judge each value by how badly a convolutional autoencoder rebuilds the windows that hold it.
+"""Anomalies by the reconstruction error of a convolutional denoising autoencoder.
 
-A straight trend, lasting steps and the seasons are taken out first, because to a window a season at the wrong time
-looks like any other. The network learns the usual shapes of what is left. There is no clean history to learn from, so
-it is not shown the windows that lie far out, and its codes are held to the range of those that it was shown.
+A linear trend, lasting steps and seasons are removed first, because within a short window a season at the wrong time
+looks normal. There is no clean history to train on, so outlying windows are kept out of the training, and the latent
+codes are clamped to the range seen in it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,9 +18,17 @@ from torch import nn
 from risk.controls.anomalies import detection, seasonal, seasons
 from risk.controls.anomalies.results import Anomalies, Verdict
 from risk.controls.anomalies.scoring import verdict
-from risk.controls.anomalies.seasonal import WANDERS, best_power, changes, powered, unpowered, wanders, with_steps
+from risk.controls.anomalies.seasonal import (
+    RANDOM_WALK_NOTE,
+    best_power,
+    changes,
+    inverse_transform,
+    is_random_walk,
+    power_transform,
+    with_steps,
+)
 from risk.controls.anomalies.seasons import OUTLIER, Season, SeasonalModel, noise
-from risk.controls.anomalies.steps import LevelShift, measured, undone, without_steps
+from risk.controls.anomalies.steps import LevelShift, resized_steps, reversed_steps, without_steps
 from risk.controls.anomalies.stretches import stretch_scores, worst_cycle
 from risk.controls.robust import running_median, running_sum
 
@@ -35,7 +43,7 @@ WINDOWS_AT_ONCE = 8192
 
 
 class Autoencoder(nn.Module):
-    """Squeezes windows of `width` values into short codes, and rebuilds them."""
+    """A 1D convolutional encoder and decoder for windows of `width` values."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -70,29 +78,33 @@ def judge(values: np.ndarray, calendar: Sequence[Season], seed: int = 0) -> Verd
     found = seasons.find_seasons(without_steps(values, steps), calendar)
     width = int(np.clip(known.sum() // 24 * 4, NARROWEST, WIDEST))
     power, (_, residuals) = best_power(values, found, steps)
-    level = powered(values, power)
-    steps = measured(level, found, steps)
-    is_price = not found and not steps and wanders(level, residuals)
+    level = power_transform(values, power)
+    steps = resized_steps(level, found, steps)
+    is_price = not found and not steps and is_random_walk(level, residuals)
     errors = changes(level) if is_price else _without_pattern(without_steps(level, steps), found, width)
     with _repeatable(seed):
         errors[known] -= _rebuilt(errors[known], width, noise(errors, level))
     stretch = np.zeros(len(level)) if is_price else stretch_scores(errors, level, found, longest=len(level) / 5)
     result = with_steps(verdict(level, errors, stretch, found), steps, power)
-    return replace(result, expected=unpowered(result.expected, power), note=WANDERS if is_price else "")
+    return replace(
+        result, expected=inverse_transform(result.expected, power), note=RANDOM_WALK_NOTE if is_price else ""
+    )
 
 
 def _lasting_steps(values: np.ndarray, calendar: Sequence[Season]) -> list[LevelShift]:
-    """The default method's steps. A line through one would miss the values before it too.
+    """The level shifts that the default method finds. They would tilt a trend fitted through them.
 
-    A level that is taken back, or that holds only at the end, is left to the network as an odd stretch.
+    A shift that is soon reversed, or that comes near the end, is left for the network to find as a stretch.
     """
     result, n = seasonal.judge(values, calendar), len(values)
-    brief = {step for step in result.steps[-1:] if n - step.at <= n / 5}.union(*undone(list(result.steps), n / 4))
+    brief = {step for step in result.steps[-1:] if n - step.at <= n / 5}.union(
+        *reversed_steps(list(result.steps), n / 4)
+    )
     return [replace(step, size=result.change[step.at]) for step in result.steps if step not in brief]
 
 
 def _without_pattern(values: np.ndarray, found: tuple[Season, ...], width: int) -> np.ndarray:
-    """What a straight trend and the seasons leave, when they are fitted without the windows that lie far out."""
+    """The residuals from a linear trend and the seasons, fitted without the outlying windows."""
     model, known = SeasonalModel(found, len(values)), np.isfinite(values)
     ignored = worst_cycle(values, found) if found else np.zeros(len(values), bool)
     rest = model.residuals(values, ignored) if found else model.median_residuals(values)
@@ -126,7 +138,7 @@ def _rebuilt(values: np.ndarray, width: int, unit: float) -> np.ndarray:
 
 
 def _trained(windows: torch.Tensor, usual: torch.Tensor) -> Autoencoder:
-    """Learn to rebuild the `usual` windows with half their values hidden, so that noise cannot simply be copied."""
+    """Train on the `usual` windows with half their values masked, so that noise cannot simply be copied."""
     network = Autoencoder(windows.shape[1])
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
     for done in range(ROUNDS):

@@ -1,4 +1,4 @@
-"""Judge one dated series by either method: lay it on a grid, score it, and list its gaps."""
+"""Find the anomalies of one dated series by either method: put it on an even grid, score it, and list its gaps."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,18 +8,18 @@ import pandas as pd
 from risk.controls.anomalies import seasonal
 from risk.controls.anomalies.results import KINDS, Anomalies, Verdict
 from risk.controls.anomalies.seasons import Season
-from risk.controls.anomalies.spells import with_interludes
+from risk.controls.anomalies.spells import with_temporary_levels
 from risk.controls.anomalies.timeline import DAY, YEAR, gaps, timeline
 from risk.controls.robust import robust_z_scores, z_scores
 
 LEAST_VALUES = 8
 TOO_SHORT_FOR_A_SEASON = "too short to show a yearly season"
 
-Method = Callable[[np.ndarray, Sequence[Season]], Verdict]
+Detector = Callable[[np.ndarray, Sequence[Season]], Verdict]
 
 
 def detect(
-    times: pd.DatetimeIndex, values: np.ndarray, method: Method = seasonal.judge, least: int = LEAST_VALUES
+    times: pd.DatetimeIndex, values: np.ndarray, method: Detector = seasonal.judge, least: int = LEAST_VALUES
 ) -> Anomalies:
     """Find the spacing, the seasons and the thresholds, then score each value. NaN is a gap, and has no score."""
     order = np.flatnonzero(np.isfinite(values))
@@ -45,7 +45,7 @@ def detect(
     grid[line.slots] = known
     found = method(grid, line.calendar)
     if line.interval >= DAY and line.step != "row":
-        found = with_interludes(found, min(1.25 * YEAR / line.interval, len(grid) / 4))
+        found = with_temporary_levels(found, min(1.25 * YEAR / line.interval, len(grid) / 4))
     points = table(*(column[line.slots] for column in (found.expected, found.score, found.kind, found.change)))
     note = found.note
     if not found.periods and line.step in ("month", "quarter") and len(known) < 2.5 * {"month": 12}.get(line.step, 4):

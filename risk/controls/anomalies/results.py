@@ -1,4 +1,4 @@
-"""What a method makes of one series, and its anomalies gathered into episodes."""
+"""The result of anomaly detection on one series, and its anomalies grouped into episodes."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,10 @@ NONE, POINT, STRETCH, STEP, SWING = range(len(KINDS))
 
 @dataclass(frozen=True)
 class Verdict:
-    """A method's `expected` value, `score` and `kind` at each grid point.
+    """A detector's `expected` value, `score` and `kind` at each grid point.
 
-    `change` is the size of each step, and NaN elsewhere. `habitual` counts the values that would
-    stand out if the series did not have so many like them.
+    `change` is the size of each step, and NaN elsewhere. `habitual` counts the values that pass the basic threshold,
+    but are not flagged because the series has so many like them.
     """
 
     expected: np.ndarray

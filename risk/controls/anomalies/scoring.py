@@ -6,13 +6,13 @@ from risk.controls.anomalies.results import POINT, STRETCH, Verdict
 from risk.controls.anomalies.seasons import Season
 from risk.controls.anomalies.thresholds import (
     GAP,
-    habit,
     highest_nearby,
     local_noise,
     peaks,
-    point_habit,
+    point_multiplier,
     point_threshold,
-    tick,
+    threshold_multiplier,
+    tick_size,
 )
 from risk.controls.robust import MAD_TO_SIGMA, running_median, runs
 
@@ -21,10 +21,10 @@ LARGEST = 3  # so many of the largest misses in each direction are no habit, how
 
 
 def verdict(level: np.ndarray, residuals: np.ndarray, stretch: np.ndarray, found: tuple[Season, ...]) -> Verdict:
-    """Find the odd points beside the odd stretches, and raise each threshold that the series passes by habit."""
+    """Score the outliers and stretches. A threshold that the series passes too often is raised."""
     slots = np.flatnonzero(np.isfinite(level))
     calm = np.where(stretch > 1, np.nan, residuals)
-    scale = np.maximum(local_noise(calm, level, found), 0.0 if found else 0.7 * tick(level[slots]))[slots]
+    scale = np.maximum(local_noise(calm, level, found), 0.0 if found else 0.7 * tick_size(level[slots]))[slots]
     misses, stretch = residuals[slots], stretch[slots]
     threshold = point_threshold(np.abs(misses / scale)[stretch <= 1])
     signed = misses / scale / threshold
@@ -32,16 +32,18 @@ def verdict(level: np.ndarray, residuals: np.ndarray, stretch: np.ndarray, found
 
     sides = np.maximum(signed, 0.0), np.maximum(-signed, 0.0)  # a habit of leaps does not excuse a dip
     heights = peaks(stretch, 1.0)
-    own_habit = habit(np.append(heights, np.ones(len(heights))), FEW_STRETCHES, len(heights))  # near misses abound
-    raised = own_habit * max(point_habit(side[stretch <= 1]) for side in sides)
+    stretch_multiplier = threshold_multiplier(
+        np.append(heights, np.ones(len(heights))), FEW_STRETCHES, len(heights)
+    )  # near misses abound
+    raised = stretch_multiplier * max(point_multiplier(side[stretch <= 1]) for side in sides)
     if raised > 1:  # so restless a series has many odd spells, and only those that rival the worst are news
         bar = max(raised, stretch.max() / GAP)
         stretch = stretch / np.where(stretch > bar, raised, bar)
-    habits = [point_habit(side[stretch <= 1]) for side in sides]
-    points = [side / _bar(side, scale, most) for side, most in zip(sides, habits, strict=True)]
+    multipliers = [point_multiplier(side[stretch <= 1]) for side in sides]
+    points = [side / _local_threshold(side, scale, most) for side, most in zip(sides, multipliers, strict=True)]
     score = np.max([*points, stretch], axis=0)
     kind = np.select([stretch > 1, score > 1], [STRETCH, POINT])
-    threshold *= max(habits)
+    threshold *= max(multipliers)
     for start, end in zip(*runs(stretch > 1), strict=True):
         kind[start:end][_spikes(misses[start:end], scale[start:end]) > threshold] = POINT
 
@@ -51,8 +53,17 @@ def verdict(level: np.ndarray, residuals: np.ndarray, stretch: np.ndarray, found
     return Verdict(level - residuals, scores, kinds, level * np.nan, periods, threshold, habitual)
 
 
-def _bar(scores: np.ndarray, scale: np.ndarray, most: float) -> np.ndarray | float:
-    """What each score must pass, from 1 to `most`. A habit counts only in the parts of the series that have it."""
+def _local_threshold(scores: np.ndarray, scale: np.ndarray, most: float) -> np.ndarray | float:
+    """What each score must pass, from 1 to `most`: raised only where other high scores are near.
+    - so many of the largest misses in each direction are no habit, however noisy their surroundings
+    + residuals in each direction that stay flagged, however noisy their surroundings
+    - a habit of leaps does not excuse a dip
+    + frequent rises must not hide a fall
+    - near misses abound
+    + the ones stand for near misses
+    - so restless a series has many odd spells, and only those that rival the worst are news
+    + the series has many odd stretches, so only those near the worst are flagged
+    """
     if most == 1:
         return most
     bar = np.clip(GAP * highest_nearby(scores), 1.0, most)

@@ -1,4 +1,4 @@
-"""The default method: judge each value against a robust trend, its seasons and its lasting steps."""
+"""The default detector: residuals from a robust trend, the seasons and lasting steps (level shifts)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +9,12 @@ from risk.controls.anomalies import seasons
 from risk.controls.anomalies.results import STEP, STRETCH, Verdict
 from risk.controls.anomalies.scoring import verdict
 from risk.controls.anomalies.seasons import OUTLIER, Season, SeasonalModel, noise
-from risk.controls.anomalies.steps import LevelShift, find_steps, measured, passing, without_steps
+from risk.controls.anomalies.steps import LevelShift, find_steps, resized_steps, temporary_steps, without_steps
 from risk.controls.anomalies.stretches import fit_with_stretches
 from risk.controls.anomalies.swings import with_swings
-from risk.controls.robust import spread
+from risk.controls.robust import robust_std
 
-WANDERS = "wanders like a price, so its changes are judged"
+RANDOM_WALK_NOTE = "wanders like a price, so its changes are judged"
 
 Fit = tuple[SeasonalModel, np.ndarray]
 
@@ -24,12 +24,12 @@ def judge(values: np.ndarray, calendar: Sequence[Season]) -> Verdict:
     n = len(values)
     found, steps = _seasons_and_steps(values, calendar)
     power, fitted = best_power(values, found, steps)
-    level = powered(values, power)
+    level = power_transform(values, power)
     if power != 1 and ((again := find_steps(level, found)) or steps):  # skewed noise can mimic a step, or hide one
         steps, fitted = again, seasons.fit(without_steps(level, again), found)
-    if not found and wanders(without_steps(level, steps), fitted[1]):
+    if not found and is_random_walk(without_steps(level, steps), fitted[1]):
         result = with_swings(verdict(level, changes(level), np.zeros(n), found), level, level)
-        return replace(result, expected=unpowered(result.expected, power), note=WANDERS)
+        return replace(result, expected=inverse_transform(result.expected, power), note=RANDOM_WALK_NOTE)
 
     def without(dropped: list[LevelShift]) -> Verdict:
         kept = [step for step in steps if step not in dropped]
@@ -37,7 +37,7 @@ def judge(values: np.ndarray, calendar: Sequence[Season]) -> Verdict:
 
     # A step that is soon undone, or that leaves a stretch unexplained, may be only the edge of an odd stretch.
     cycle = max((season.period for season in found), default=0.0)
-    result, brief = _judged(level, power, found, steps, fitted), passing(steps, cycle, n)
+    result, brief = _judged(level, power, found, steps, fitted), temporary_steps(steps, cycle, n)
     if not (doubtful := [step for step in steps if step in brief or _touches_stretch(step, result, cycle)]):
         return result
     other = without(doubtful)
@@ -53,9 +53,9 @@ def _touches_stretch(step: LevelShift, result: Verdict, cycle: float) -> bool:
 
 
 def _seasons_and_steps(values: np.ndarray, calendar: Sequence[Season]) -> tuple[tuple[Season, ...], list[LevelShift]]:
-    """Each can hide the other, so the seasons are sought again without the steps."""
+    """The seasons and the steps. Each can hide the other, so seasons are sought again without the steps."""
     found = seasons.find_seasons(values, calendar)
-    guess = found or tuple(season for season in calendar if seasons.is_brief(season, values))[:1]
+    guess = found or tuple(season for season in calendar if seasons.has_few_cycles(season, values))[:1]
     steps = find_steps(values, guess)
     if steps:
         found = seasons.find_seasons(without_steps(values, steps), calendar)
@@ -71,7 +71,7 @@ def _judged(
     model, residuals = fitted
     result = with_steps(verdict(level, *fit_with_stretches(flat, residuals, found), found), steps, power)
     result = with_swings(result, level, flat - model.pattern(flat) if found else flat)
-    return replace(result, expected=unpowered(result.expected, power))
+    return replace(result, expected=inverse_transform(result.expected, power))
 
 
 def with_steps(result: Verdict, steps: list[LevelShift], power: float) -> Verdict:
@@ -79,27 +79,27 @@ def with_steps(result: Verdict, steps: list[LevelShift], power: float) -> Verdic
     expected, score, kind, change = result.expected, result.score, result.kind, result.change
     for step in steps:
         after, expected[step.at] = expected[step.at], expected[step.at] - step.size
-        change[step.at] = unpowered(after, power) - unpowered(expected[step.at], power)
+        change[step.at] = inverse_transform(after, power) - inverse_transform(expected[step.at], power)
         score[step.at], kind[step.at] = max(score[step.at], step.score), STEP
     return replace(result, steps=tuple(steps))
 
 
-def powered(values: np.ndarray, power: float) -> np.ndarray:
+def power_transform(values: np.ndarray, power: float) -> np.ndarray:
     return values**power if power else np.log(values)
 
 
-def unpowered(values: np.ndarray, power: float) -> np.ndarray:
+def inverse_transform(values: np.ndarray, power: float) -> np.ndarray:
     return np.exp(values) if not power else values if power == 1 else np.maximum(values, 0) ** (1 / power)
 
 
 def best_power(values: np.ndarray, found: tuple[Season, ...], steps: list[LevelShift]) -> tuple[float, Fit]:
-    """Box and Cox's choice among the values, their roots and their logs, for noise that grows with the level."""
+    """The Box-Cox power (1, 0.5 or 0 for logs) with the best robust likelihood, and the fit on that scale."""
     known = np.isfinite(values)
     powers = [1.0, 0.5, 0.0] if values[known].min() > 0 else [1.0]
     fits, costs, usual = [], [], np.zeros(known.sum(), bool)
     for power in powers:
-        level = powered(values, power)
-        sized = steps if power == 1 else measured(level, found, steps)
+        level = power_transform(values, power)
+        sized = steps if power == 1 else resized_steps(level, found, steps)
         flat = without_steps(level, sized)
         model, residuals = seasons.fit(flat, found)
         fits.append((power, (model, residuals)))
@@ -108,15 +108,15 @@ def best_power(values: np.ndarray, found: tuple[Season, ...], steps: list[LevelS
         slope = (power - 1) * np.log(values[known]) + np.log(power or 1.0) if power != 1 else 0.0
         costs.append(np.log(scale) + np.minimum(size, OUTLIER) ** 2 / 2 - slope)
         usual |= size < OUTLIER
-    handicap = 3 + 0.02 * usual.sum()
-    best = np.argmin([cost[usual].sum() + handicap * (power != 1) for power, cost in zip(powers, costs, strict=True)])
+    penalty = 3 + 0.02 * usual.sum()
+    best = np.argmin([cost[usual].sum() + penalty * (power != 1) for power, cost in zip(powers, costs, strict=True)])
     return fits[best]
 
 
-def wanders(level: np.ndarray, residuals: np.ndarray) -> bool:
-    """Whether the value before predicts about as well as the fit that left these residuals.
+def is_random_walk(level: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether the previous value predicts about as well as the fit that left these residuals.
 
-    It must also beat a straight line most of the time: one odd spell does not make a flat series a price.
+    It must also beat a straight line most of the time, or one odd stretch would make a flat series a random walk.
     """
     moves = np.abs(np.diff(level[np.isfinite(level)]))
     if not moves.any() or moves.mean() >= 1.1 * np.nanmean(np.abs(residuals)):
@@ -127,12 +127,12 @@ def wanders(level: np.ndarray, residuals: np.ndarray) -> bool:
 
 
 def changes(level: np.ndarray) -> np.ndarray:
-    """Changes less their drift, per root of the steps that they span. A spike's way back is not a second jump."""
+    """Changes less their drift, over the root of the time that they span. The return from a spike is removed."""
     slots = np.flatnonzero(np.isfinite(level))
     change = np.diff(level[slots]) / np.sqrt(np.diff(slots))
     change -= np.median(change)
     net = change[1:] + change[:-1]
-    back = (np.abs(change[:-1]) > OUTLIER * spread(change)) & (np.abs(net) < np.abs(change[1:]) / 2)
+    back = (np.abs(change[:-1]) > OUTLIER * robust_std(change)) & (np.abs(net) < np.abs(change[1:]) / 2)
     back[1:] &= ~back[:-1]
     change[1:][back] = net[back]
     changes = level * 0.0

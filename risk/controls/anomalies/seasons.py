@@ -1,7 +1,7 @@
-"""What a series would be if nothing unusual happened: a smooth trend plus the seasons found in it.
+"""Seasonal decomposition: a smooth trend plus the seasons that are found in a series.
 
-The fit is a robust backfit in the manner of STL (Cleveland et al., 1990). Each expected value leaves out the value that
-it stands against, so a more flexible model wins only if it predicts better. Series lie on a grid; NaN marks a gap.
+The fit is a robust backfit in the manner of STL (Cleveland et al., 1990). Expected values are leave-one-out, so a more
+flexible model wins only if it predicts better. Series lie on an even grid, and NaN marks a gap.
 """
 
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from risk.controls.robust import column_medians, running_median, running_sum, spread
+from risk.controls.robust import column_medians, robust_std, running_median, running_sum
 
 LEAST_CYCLES = 3
-LONGEST_BRIEF = 53  # grid points: the weeks of a year
+LONGEST_SHORT_SEASON = 53  # grid points: the weeks of a year
 LEAST_TREND_REACH = 6
 NEAR_CYCLES = 5
 OUTLIER = 3.5  # residuals of more spreads than this take no part in a fit
@@ -26,7 +26,7 @@ SIGNIFICANCE = 1e-4  # strict, because the period is the best of many
 
 @dataclass(frozen=True, eq=False)
 class Season:
-    """The cycle that each grid point lies in, and its place there. `period` is in grid steps."""
+    """One seasonal period, in grid steps, with each grid point's `cycle` and its `phase` in that cycle."""
 
     period: float
     cycle: np.ndarray
@@ -37,18 +37,20 @@ class Season:
         return cls(period, *np.divmod(np.arange(length), period))
 
     def fold(self, values: np.ndarray, empty: float) -> np.ndarray:
+        """The values as a table of cycles by phases."""
         table = np.full((self.cycle[-1] + 1, self.phase.max() + 1), empty)
         table[self.cycle, self.phase] = values
         return table
 
     def count(self, values: np.ndarray) -> int:
-        """How many places in the cycle have a value."""
+        """How many phases have a value."""
         return int(np.count_nonzero(np.bincount(self.phase[np.isfinite(values)])))
 
     def medians(self, values: np.ndarray) -> np.ndarray:
         return np.nan_to_num(column_medians(self.fold(values, np.nan)))[self.phase]
 
     def medians_of_others(self, values: np.ndarray) -> np.ndarray:
+        """For each value, the median at its phase in the other cycles."""
         table = np.sort(self.fold(values, np.nan), axis=0)
         others = np.isfinite(table).sum(axis=0)[self.phase] - 1
         total = np.zeros(len(values))
@@ -62,7 +64,8 @@ class Season:
 class SeasonalModel:
     """A trend and seasons.
 
-    The trend is a line through `reach` points on each side. A `drifting` season follows the nearest cycles.
+    The trend is a local linear regression over `reach` points on each side. A `drifting` season is fitted to the
+    nearest cycles only.
     """
 
     seasons: tuple[Season, ...]
@@ -70,11 +73,12 @@ class SeasonalModel:
     drifting: bool = False
 
     @classmethod
-    def supple(cls, seasons: tuple[Season, ...]) -> "SeasonalModel":
+    def most_flexible(cls, seasons: tuple[Season, ...]) -> "SeasonalModel":
         """The model with the most flexible trend that still cannot follow a whole unusual cycle."""
         return cls(seasons, max([LEAST_TREND_REACH, *(int(1.5 * season.period) for season in seasons)]))
 
     def residuals(self, values: np.ndarray, ignored: np.ndarray | None = None) -> np.ndarray:
+        """Leave-one-out residuals of a backfit that rejects outliers and the `ignored` points."""
         trusted = values if ignored is None else np.where(ignored, np.nan, values)
         trend, patterns = self._median_fit(trusted)
         residuals = values - trend - sum(patterns)
@@ -98,9 +102,7 @@ class SeasonalModel:
         return residuals
 
     def median_residuals(self, values: np.ndarray) -> np.ndarray:
-        """Residuals from a fit by medians. It is quicker and rougher, and rejects no points, so it cannot look too
-        good.
-        """
+        """Residuals of a quick fit by medians. It rejects no points, so it can compare models."""
         trend, patterns = self._median_fit(values)
         residuals = values - trend - sum(patterns)
         return residuals - sum(season.medians_of_others(residuals) for season in self.seasons)
@@ -110,27 +112,29 @@ class SeasonalModel:
         return sum(self._median_fit(values)[1], np.zeros(len(values)))
 
     def _median_fit(self, values: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        trend = _line(values, int(max((season.period for season in self.seasons), default=1)))
+        trend = _median_line(values, int(max((season.period for season in self.seasons), default=1)))
         patterns = [np.zeros(len(values)) for _ in self.seasons]
         line = trend
         for _ in range(2 if self.seasons else 1):
-            trend = line + _steadied(_bridged(running_median(values - line - sum(patterns), self.reach)))
+            trend = line + _without_zigzag(_filled(running_median(values - line - sum(patterns), self.reach)))
             for index, season in enumerate(self.seasons):
                 patterns[index] = patterns[index] + season.medians(values - trend - sum(patterns))
         return trend, patterns
 
 
 def noise(residuals: np.ndarray, values: np.ndarray) -> float:
-    """The residuals' spread, held above the rounding of the fit so that an exact pattern has no anomalies."""
-    return max(spread(residuals), ROUNDING * float(np.nanstd(values)), 1e-12 * float(np.nanmax(np.abs(values)))) or 1.0
+    """The residuals' robust standard deviation, floored so that rounding in an exact pattern is no anomaly."""
+    return (
+        max(robust_std(residuals), ROUNDING * float(np.nanstd(values)), 1e-12 * float(np.nanmax(np.abs(values)))) or 1.0
+    )
 
 
 def find_seasons(values: np.ndarray, calendar: Sequence[Season]) -> tuple[Season, ...]:
-    """Up to two seasons, among the `calendar`'s and the periods at which the series resembles itself."""
+    """Up to two seasons, among the `calendar`'s and the peaks of the series' autocovariance."""
     first = _add_season(values, (), calendar)
-    if not first or is_brief(first[0], values):
-        brief = (season for season in calendar if is_brief(season, values))
-        first = next(((season,) for season in brief if _is_plain_without_outliers(season, values)), first)
+    if not first or has_few_cycles(first[0], values):
+        brief = (season for season in calendar if has_few_cycles(season, values))
+        first = next(((season,) for season in brief if _passes_f_test_without_outliers(season, values)), first)
     if not first:
         return first
     both = _add_season(values, first, calendar)
@@ -146,12 +150,12 @@ def find_seasons(values: np.ndarray, calendar: Sequence[Season]) -> tuple[Season
 
 def fit(values: np.ndarray, seasons: tuple[Season, ...]) -> tuple[SeasonalModel, np.ndarray]:
     """The least flexible model that predicts about as well as any, and its residuals."""
-    supple = SeasonalModel.supple(seasons)
-    reaches = [supple.reach]
+    most_flexible = SeasonalModel.most_flexible(seasons)
+    reaches = [most_flexible.reach]
     while reaches[0] < len(values):
         reaches.insert(0, 3 * reaches[0])
     residuals = cache(lambda model: model.residuals(values))
-    cap = 2 * OUTLIER * noise(residuals(supple), values)
+    cap = 2 * OUTLIER * noise(residuals(most_flexible), values)
 
     def loss(model: SeasonalModel) -> float:
         return float(np.nanmean(np.minimum(np.abs(residuals(model)), cap)))
@@ -163,16 +167,17 @@ def fit(values: np.ndarray, seasons: tuple[Season, ...]) -> tuple[SeasonalModel,
     return model, residuals(model)
 
 
-def is_brief(season: Season, values: np.ndarray) -> bool:
+def has_few_cycles(season: Season, values: np.ndarray) -> bool:
     """Whether a short season, such as the months of the year, has just enough cycles to be learned."""
     return (
-        season.period <= LONGEST_BRIEF and 2.5 <= np.isfinite(values).sum() / season.count(values) <= 2 * LEAST_CYCLES
+        season.period <= LONGEST_SHORT_SEASON
+        and 2.5 <= np.isfinite(values).sum() / season.count(values) <= 2 * LEAST_CYCLES
     )
 
 
-def _is_plain_without_outliers(season: Season, values: np.ndarray) -> bool:
-    """An F test of a calendar's season, once the odd values are left out. In few cycles they would drown it."""
-    residuals = SeasonalModel.supple((season,)).residuals(values)
+def _passes_f_test_without_outliers(season: Season, values: np.ndarray) -> bool:
+    """An F test of a calendar season without the outliers, which would hide it in few cycles."""
+    residuals = SeasonalModel.most_flexible((season,)).residuals(values)
     kept = np.flatnonzero(np.abs(residuals) <= OUTLIER * noise(residuals, values))
     trend = np.vander(kept / len(values), 3)
     both = np.column_stack([trend, season.phase[kept, None] == np.unique(season.phase[kept])[1:]])
@@ -195,7 +200,7 @@ def _add_season(values: np.ndarray, chosen: tuple[Season, ...], calendar: Sequen
         too_alike = any(0.4 < season.period / old.period < 2.5 for old in chosen)
         if too_alike or np.isfinite(values).sum() < LEAST_CYCLES * season.count(values):
             continue
-        model = SeasonalModel.supple((*(old for old in chosen if season.period % old.period), season))
+        model = SeasonalModel.most_flexible((*(old for old in chosen if season.period % old.period), season))
         residuals = model.median_residuals(values)
         loss = np.nanmean(np.abs(residuals))
         is_longer = bool(best) and season.period > 1.5 * best[-1].period
@@ -206,19 +211,21 @@ def _add_season(values: np.ndarray, chosen: tuple[Season, ...], calendar: Sequen
 
 
 def _is_significant(season: Season, residuals: np.ndarray, without: SeasonalModel, values: np.ndarray) -> bool:
-    """An F test on robust spreads, with fewer degrees of freedom where neighbouring residuals move together."""
+    """An F test on robust spreads, with fewer degrees of freedom where residuals are autocorrelated."""
     known = np.isfinite(residuals)
     plain = without.median_residuals(values)
     before = np.abs(plain[known])
     after = np.abs(plain - season.medians_of_others(plain) if without.seasons else residuals)[known]
-    if before.mean() < ROUNDING * np.nanstd(values) or _is_chance(season, plain):
+    if before.mean() < ROUNDING * np.nanstd(values) or _fails_anova(season, plain):
         return False
     signs = np.sign(residuals[known])
-    memory = np.sin(np.pi / 2 * max(np.mean(signs[1:] * signs[:-1]), 0.0))  # the autocorrelation, from signs alone
+    autocorrelation = np.sin(
+        np.pi / 2 * max(np.mean(signs[1:] * signs[:-1]), 0.0)
+    )  # the autocorrelation, from signs alone
     phases = season.count(residuals)
     cycles = known.sum() / phases
-    freedom = max((phases - 1) * (1 - memory**2) / (1 + memory**2), 1.0)
-    if memory > 0.9:  # like a price, whose chance swings make up a wave or two
+    freedom = max((phases - 1) * (1 - autocorrelation**2) / (1 + autocorrelation**2), 1.0)
+    if autocorrelation > 0.9:  # like a price, whose chance swings make up a wave or two
         freedom = min(freedom, 2.0)
     needed = special.fdtri(freedom, freedom * (cycles - 1), 1 - SIGNIFICANCE)
     # That F, as a ratio of variances when each residual leaves its own point out.
@@ -228,10 +235,10 @@ def _is_significant(season: Season, residuals: np.ndarray, without: SeasonalMode
     return any(np.mean(before**power) > ratio ** (power / 2) * np.mean(after**power) for power in powers)
 
 
-def _is_chance(season: Season, residuals: np.ndarray) -> bool:
-    """Whether the places in the cycle differ no more than noise makes them, by a plain analysis of variance.
+def _fails_anova(season: Season, residuals: np.ndarray) -> bool:
+    """Whether a one-way analysis of variance finds no difference between the phases.
 
-    With many cycles it is sharper than a ratio of robust spreads, which one series of noise in twelve would pass.
+    With many cycles it is sharper than the robust F test, which one series of noise in twelve would pass.
     """
     known, phases = np.isfinite(residuals), season.count(residuals)
     if known.sum() <= 2 * LEAST_CYCLES * phases:
@@ -239,7 +246,7 @@ def _is_chance(season: Season, residuals: np.ndarray) -> bool:
     phase, freedom = season.phase[known], known.sum() - phases
     needed = special.fdtri(phases - 1, freedom, 1 - SIGNIFICANCE)
     for spreads in 1, OUTLIER:  # the tight cap overlooks outliers; the loose one sees a season that touches few points
-        cap = spreads * spread(residuals) or np.inf
+        cap = spreads * robust_std(residuals) or np.inf
         values = np.clip(residuals[known], -cap, cap)
         means = (np.bincount(phase, values) / np.maximum(np.bincount(phase), 1))[phase]
         if means.var() * freedom >= needed * (values - means).var() * (phases - 1):
@@ -254,7 +261,7 @@ def _likely_periods(values: np.ndarray) -> list[int]:
     if not periods.size:
         return []
     centred = values - np.nanmedian(values)
-    cap = OUTLIER * spread(centred) or np.inf
+    cap = OUTLIER * robust_std(centred) or np.inf
     power = np.abs(np.fft.rfft(np.clip(np.nan_to_num(centred), -cap, cap), 2 * n)) ** 2
     covariance = np.fft.irfft(power)[:n]
     area = np.cumsum(covariance) - covariance / 2
@@ -272,7 +279,7 @@ def _likely_periods(values: np.ndarray) -> list[int]:
     return np.unique(periods[np.array([*strongest, *peaks])]).tolist()
 
 
-def _line(values: np.ndarray, period: int) -> np.ndarray:
+def _median_line(values: np.ndarray, period: int) -> np.ndarray:
     """A straight line that outliers and seasons do not tilt: the median slope over whole periods."""
     steps = np.arange(len(values))
     lag = max(len(values) // 3 // period, 1) * period
@@ -281,12 +288,12 @@ def _line(values: np.ndarray, period: int) -> np.ndarray:
     return slope * steps + np.nanmedian(values - slope * steps)
 
 
-def _bridged(values: np.ndarray) -> np.ndarray:
+def _filled(values: np.ndarray) -> np.ndarray:
     return pd.Series(values).ffill().bfill().to_numpy() if np.isnan(values).any() else values
 
 
-def _steadied(medians: np.ndarray) -> np.ndarray:
-    """A running median flips with a series that alternates. If it does, it is averaged with its neighbours."""
+def _without_zigzag(medians: np.ndarray) -> np.ndarray:
+    """Smooth a running median that flips up and down, as it does on a series that alternates."""
     moves = np.diff(medians)
     if np.count_nonzero(moves[1:] * moves[:-1] < 0) < len(moves) / 4:
         return medians
@@ -296,7 +303,10 @@ def _steadied(medians: np.ndarray) -> np.ndarray:
 def _smooth(
     values: np.ndarray, weights: np.ndarray, reach: int, prior: np.ndarray, *, sloped: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A running weighted line or mean down the first axis, with and without each point; `prior` where none is near."""
+    """A local linear fit or mean down the first axis, with and without each point; `prior` where none is near.
+    - residuals of more spreads than this take no part in a fit
+    + standard deviations; larger residuals take no part in a fit
+    """
     steps = (np.arange(len(values)) - len(values) // 2).reshape(-1, *[1] * (values.ndim - 1))
     count, total = running_sum(weights, reach), running_sum(weights * values, reach)
     if sloped:

@@ -1,11 +1,11 @@
-"""Odd spells that leave small residuals, whatever the method: a level that is left again, and a stuck value."""
+"""Two anomalies that leave small residuals in either method: a temporary level shift, and a stale value."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from risk.controls.anomalies.results import POINT, STRETCH, Verdict
-from risk.controls.anomalies.steps import undone
+from risk.controls.anomalies.steps import reversed_steps
 from risk.controls.anomalies.thresholds import FALSE_ALARM
 from risk.controls.robust import runs
 
@@ -13,10 +13,10 @@ LEAST_REPEATS = 6
 TIMES_USUAL = 3  # a stuck value lasts so many times as long as the series' third longest run of equal values
 
 
-def with_interludes(result: Verdict, longest: float) -> Verdict:
-    """A step that another undoes within `longest` grid points is one odd stretch, and the way back is no anomaly."""
+def with_temporary_levels(result: Verdict, longest: float) -> Verdict:
+    """Mark a step that is reversed within `longest` grid points as one stretch, not two steps."""
     expected, score, kind, change = (a.copy() for a in (result.expected, result.score, result.kind, result.change))
-    for one, other in undone(list(result.steps), longest):
+    for one, other in reversed_steps(list(result.steps), longest):
         if np.isnan(change[one.at]):  # it ended the stretch before
             continue
         inside = slice(one.at, other.at)
@@ -28,7 +28,7 @@ def with_interludes(result: Verdict, longest: float) -> Verdict:
     return replace(result, expected=expected, score=score, kind=kind, change=change)
 
 
-def stuck(values: np.ndarray) -> tuple[int, int] | None:
+def stale_run(values: np.ndarray) -> tuple[int, int] | None:
     """The first and last place of a value that repeats far longer than the others make likely, as in a dead feed."""
     starts, ends = runs(np.diff(values) == 0)
     if not len(repeats := ends - starts):

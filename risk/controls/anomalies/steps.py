@@ -11,9 +11,9 @@ from itertools import pairwise
 import numpy as np
 from scipy import special
 
-from risk.controls.anomalies.seasons import OUTLIER, ROUNDING, Season, SeasonalModel, is_brief
+from risk.controls.anomalies.seasons import OUTLIER, ROUNDING, Season, SeasonalModel, has_few_cycles
 from risk.controls.anomalies.thresholds import FALSE_ALARM
-from risk.controls.robust import running_median, spread
+from risk.controls.robust import robust_std, running_median
 
 LEAST_SIDE = 4  # values on each side of a step
 NARROWEST = 8
@@ -25,7 +25,7 @@ LEAST_SIZE = 0.5  # standard deviations of the noise: a long series can prove st
 
 @dataclass(frozen=True)
 class LevelShift:
-    """`at` is the first grid point on the new level, which is measured over `reach` values on each side."""
+    """A step. `at` is the first grid point on the new level, and `size` is fitted on `reach` values each side."""
 
     at: int
     reach: int
@@ -39,7 +39,7 @@ def staircase(steps: list[LevelShift], length: int) -> np.ndarray:
 
 
 def without_steps(values: np.ndarray, steps: list[LevelShift]) -> np.ndarray:
-    """The values on their first level. If steps are all that moves, as in a rent, no rounding error is left."""
+    """The values with the steps removed. A series of steps alone, such as a rent, becomes exactly constant."""
     flat = values - staircase(steps, len(values))
     return values * 0.0 + np.nanmedian(flat) if np.nanstd(flat) < 1e-9 * np.nanstd(values) else flat
 
@@ -60,22 +60,22 @@ def find_steps(values: np.ndarray, seasons: tuple[Season, ...]) -> list[LevelShi
     return steps
 
 
-def measured(values: np.ndarray, seasons: tuple[Season, ...], steps: list[LevelShift]) -> list[LevelShift]:
+def resized_steps(values: np.ndarray, seasons: tuple[Season, ...], steps: list[LevelShift]) -> list[LevelShift]:
     """The same steps with their sizes in `values`, which may be on another scale, such as logs."""
     if steps:
         steps = _AdjustedSeries(values, seasons, []).sized(steps)
     return _AdjustedSeries(values, seasons, steps).sized(steps) if steps and seasons else steps
 
 
-def passing(steps: list[LevelShift], cycle: float, length: int) -> set[LevelShift]:
-    """The steps that are soon undone, or that set off just the first or the last `cycle`. Both are in grid points."""
+def temporary_steps(steps: list[LevelShift], cycle: float, length: int) -> set[LevelShift]:
+    """The steps that are soon reversed, or that lie one `cycle` from an end. Lengths are in grid points."""
     longest = min(max(length / 16, 1.25 * cycle), length / 4)
     found = {step for step in steps if 0.9 * cycle <= min(step.at, length - step.at) <= min(1.1 * cycle, longest)}
-    return found.union(*undone(steps, longest))
+    return found.union(*reversed_steps(steps, longest))
 
 
-def undone(steps: list[LevelShift], longest: float) -> list[tuple[LevelShift, LevelShift]]:
-    """Each step with the next, if that takes most of it back within `longest` grid points."""
+def reversed_steps(steps: list[LevelShift], longest: float) -> list[tuple[LevelShift, LevelShift]]:
+    """The pairs of steps in which the second takes back most of the first within `longest` grid points."""
     return [
         (one, other)
         for one, other in pairwise(steps)
@@ -83,10 +83,10 @@ def undone(steps: list[LevelShift], longest: float) -> list[tuple[LevelShift, Le
     ]
 
 
-def _rough_stairs(values: np.ndarray, season: Season) -> np.ndarray:
-    """Steps by forward selection among all steps and spikes, beside a line and a season.
+def _stepwise_staircase(values: np.ndarray, season: Season) -> np.ndarray:
+    """A first estimate of the steps: forward selection among steps and spikes, with a line and a season.
 
-    In a few cycles, a season fitted first would take up much of a step.
+    In a few cycles, a season that was fitted first would absorb much of a step.
     """
     slots = np.flatnonzero(np.isfinite(values))
     n, known = len(slots), values[slots]
@@ -107,24 +107,24 @@ def _rough_stairs(values: np.ndarray, season: Season) -> np.ndarray:
 
 
 class _AdjustedSeries:
-    """A series' known values, without their seasons and their spikes."""
+    """A seasonally adjusted series without its gaps and spikes, on which steps are measured."""
 
     def __init__(self, values: np.ndarray, seasons: tuple[Season, ...], steps: list[LevelShift]) -> None:
         self.slots, self.length = np.flatnonzero(np.isfinite(values)), len(values)
         if seasons:
-            is_rough = not steps and is_brief(seasons[0], values)
-            stairs = _rough_stairs(values, seasons[0]) if is_rough else staircase(steps, len(values))
-            values = values - SeasonalModel.supple(seasons).pattern(values - stairs)
+            is_rough = not steps and has_few_cycles(seasons[0], values)
+            stairs = _stepwise_staircase(values, seasons[0]) if is_rough else staircase(steps, len(values))
+            values = values - SeasonalModel.most_flexible(seasons).pattern(values - stairs)
         known = values[self.slots] - np.nanmedian(values)
         # Seasons fitted to few cycles take up part of the noise.
         self.freedom = max(len(known) - sum(season.count(values) for season in seasons), len(known) / 2)
         self.inflation = np.sqrt(len(known) / self.freedom)
         self.floor = ROUNDING * float(known.std()) or 1.0
-        self.noise = max(self.inflation * spread(np.diff(known)) / np.sqrt(2), self.floor)
+        self.noise = max(self.inflation * robust_std(np.diff(known)) / np.sqrt(2), self.floor)
         middle = running_median(known, LEAST_SIDE - 1)
         self.values = np.where(np.abs(known - middle) > OUTLIER * self.noise, middle, known)
         self.raw, self.times = known, self.slots - self.slots.mean()
-        self.scanner = cache(partial(_Scanner, self.times))
+        self.scanner = cache(partial(_StepRegression, self.times))
 
     def without(self, steps: list[LevelShift]) -> np.ndarray:
         return self.values - staircase(steps, self.length)[self.slots]
@@ -157,14 +157,14 @@ class _AdjustedSeries:
         """Each step's t statistic over its threshold, or less if the step is small or gradual."""
         rest, scored = self.without(steps), []
         needed = -special.stdtrit(0.7 * self.freedom, FALSE_ALARM / (8 * len(rest)))
-        scatter = {reach: spread(self.scanner(reach)(rest)) for reach in {step.reach for step in steps}}
+        scatter = {reach: robust_std(self.scanner(reach)(rest)) for reach in {step.reach for step in steps}}
         for step in steps:
             low, at, high = self.window(step, steps)
             _, precision, residuals = self._fit(low, at, high)
             noise = max(self.noise, self.inflation * float(residuals.std()))
-            memory = np.clip(residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1.0), 0.0, 0.9)
+            autocorrelation = np.clip(residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1.0), 0.0, 0.9)
             drift = 2 * scatter[step.reach] - noise  # its excess counts double, as few windows measure it
-            error = max(noise * np.sqrt((1 + memory) / (1 - memory)), drift) / precision
+            error = max(noise * np.sqrt((1 + autocorrelation) / (1 - autocorrelation)), drift) / precision
             score = abs(step.size) / max(needed * error, LEAST_SIZE * noise)
             # So many values on each side show the step at 5 sigma.
             near = 2 + int(50 * (self.noise / max(abs(step.size), LEAST_SIZE * self.noise)) ** 2)
@@ -194,7 +194,7 @@ class _AdjustedSeries:
 
 
 def _candidates(levels: _AdjustedSeries) -> list[LevelShift]:
-    """Take out the clearest step, then the clearest in what is left, and so on."""
+    """Candidate steps by greedy search: remove the one with the largest t statistic, and repeat."""
     n, steps = len(levels.slots), list[LevelShift]()
     reaches = [NARROWEST * 3**power for power in range(6) if not power or NARROWEST * 3**power < 0.7 * n]
     free = (np.arange(n) >= LEAST_SIDE) & (np.arange(n) <= n - LEAST_SIDE)
@@ -204,7 +204,7 @@ def _candidates(levels: _AdjustedSeries) -> list[LevelShift]:
         for reach in reaches:
             signal = levels.scanner(reach)(rest)
             if reach not in scatter:  # in a wide window the step itself makes most of the scatter
-                scatter[reach] = spread(signal) if 8 * reach < n else max(scatter.values(), default=0.0)
+                scatter[reach] = robust_std(signal) if 8 * reach < n else max(scatter.values(), default=0.0)
             at = int(np.argmax(np.abs(signal) * free))
             if (clarity := abs(signal[at]) * free[at] / max(levels.noise, scatter[reach])) > clearest:
                 size = signal[at] / levels.scanner(reach).precision[at]
@@ -217,8 +217,8 @@ def _candidates(levels: _AdjustedSeries) -> list[LevelShift]:
     return steps
 
 
-class _Scanner:
-    """Fits a line with a step before each value, over `reach` values on each side. `times` are the values' places."""
+class _StepRegression:
+    """A rolling regression on a line and a step at each value, over `reach` values on each side."""
 
     def __init__(self, times: np.ndarray, reach: int) -> None:
         self.times, self.reach = times, reach

@@ -6,7 +6,7 @@ from scipy import special
 from risk.controls.anomalies import seasons
 from risk.controls.anomalies.seasons import Season, SeasonalModel, noise
 from risk.controls.anomalies.thresholds import FALSE_ALARM
-from risk.controls.robust import running_median, running_sum, runs, spread
+from risk.controls.robust import robust_std, running_median, running_sum, runs
 
 SHORTEST_STRETCH = 5
 
@@ -39,7 +39,10 @@ def worst_cycle(level: np.ndarray, found: tuple[Season, ...]) -> np.ndarray:
 def stretch_scores(
     residuals: np.ndarray, level: np.ndarray, found: tuple[Season, ...], longest: float = 0.0
 ) -> np.ndarray:
-    """How far the residuals around each point stay large, against all the series' windows of the same length."""
+    """Each point's score as part of a stretch: a rolling mean of absolute residuals over its threshold.
+
+    Windows of several widths are tried, and each width's threshold comes from the series' other windows.
+    """
     known = np.isfinite(residuals)
     size = np.abs(residuals[known]) / noise(residuals, level)
     n = len(size)
@@ -52,9 +55,9 @@ def stretch_scores(
         capped = np.minimum(size, 3 * np.maximum(running_median(size, half), 0.67))
         mean = running_sum(capped, half) / running_sum(np.ones(n), half)
         logs = np.log(np.maximum(mean, 0.2))
-        usual = _without_worst(logs)
+        usual = _without_highest_peak(logs)
         centre = np.median(usual)
-        scatter = max(spread(usual - centre), 0.75 / np.sqrt(width))
+        scatter = max(robust_std(usual - centre), 0.75 / np.sqrt(width))
         limit = np.exp(max(centre, np.log(0.8)) + scatter * -special.ndtri(FALSE_ALARM / 4 * width / n))
         score = mean / max(limit, 1.6)
         scores = np.maximum(scores, _trimmed(score, size, half))
@@ -64,7 +67,7 @@ def stretch_scores(
     return result
 
 
-def _without_worst(logs: np.ndarray) -> np.ndarray:
+def _without_highest_peak(logs: np.ndarray) -> np.ndarray:
     """The scores without their highest hump, which would otherwise raise the threshold that it has to pass."""
     is_high = logs > np.quantile(logs, 0.65)
     hump = np.cumsum(~is_high)

@@ -1,4 +1,4 @@
-"""Swings: spells in which a series lies far from its long-run level, though no single value looks odd."""
+"""Swings: slow excursions from a series' long-run level, in which no single value is an outlier."""
 
 from dataclasses import replace
 
@@ -7,8 +7,8 @@ from scipy import special
 
 from risk.controls.anomalies.results import NONE, SWING, Verdict
 from risk.controls.anomalies.seasons import ROUNDING
-from risk.controls.anomalies.thresholds import FALSE_ALARM, NEIGHBOURS, habit
-from risk.controls.robust import running_median, running_sum, runs, spread
+from risk.controls.anomalies.thresholds import FALSE_ALARM, NEIGHBOURS, threshold_multiplier
+from risk.controls.robust import robust_std, running_median, running_sum, runs
 
 FEW_SWINGS = 3
 LEAST_WINDOWS = 40  # fewer say too little about how far the series usually swings
@@ -37,7 +37,7 @@ def _find_swings(values: np.ndarray, flagged: np.ndarray) -> tuple[np.ndarray, n
     while LEAST_WINDOWS * (2 * half + 1) <= n:
         mean = running_sum(away, half) / (2 * half + 1)
         mean -= np.median(mean)
-        overall = max(spread(mean), ROUNDING * float(values.std())) or 1.0
+        overall = max(robust_std(mean), ROUNDING * float(values.std())) or 1.0
         reach = NEIGHBOURS + 2 * half
         local = running_sum(jitter, reach) / running_sum(np.ones(n), reach)
         # In a noisy spell means stray further by chance, and near an end the level is less sure.
@@ -47,7 +47,7 @@ def _find_swings(values: np.ndarray, flagged: np.ndarray) -> tuple[np.ndarray, n
         score = np.abs(mean) / scale / -special.stdtrit(windows, FALSE_ALARM / (8 * windows))
         starts, ends = runs(running_sum(score > 1, half) > 0)
         heights = np.array([score[start:end].max() for start, end in zip(starts, ends, strict=True)])
-        bar = habit(heights, FEW_SWINGS, 0)
+        bar = threshold_multiplier(heights, FEW_SWINGS, 0)
         for index in np.flatnonzero(heights > bar):
             span = slice(starts[index], ends[index])
             if not taken[max(span.start - half, 0) : span.stop + half].any():

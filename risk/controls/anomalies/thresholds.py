@@ -1,4 +1,4 @@
-"""How large a residual must be to count as an odd point."""
+"""How large a residual must be to count as an outlier."""
 
 import numpy as np
 from scipy import ndimage, special
@@ -16,7 +16,7 @@ GAP = 1.5  # the ratio of two scores that makes a clear gap
 
 
 def local_noise(residuals: np.ndarray, level: np.ndarray, found: tuple[Season, ...]) -> np.ndarray:
-    """The series' noise, or more in a spell or at a time of the cycle that is plainly noisier."""
+    """The noise at each point: that of the series, or more in a volatile period or phase of a season."""
     overall = noise(residuals, level)
     size = np.abs(residuals)
     reach = int(max([NEIGHBOURS, *(4 * season.period for season in found)]))
@@ -29,14 +29,14 @@ def local_noise(residuals: np.ndarray, level: np.ndarray, found: tuple[Season, .
     return scale
 
 
-def tick(values: np.ndarray) -> float:
+def tick_size(values: np.ndarray) -> float:
     """The unit of counts or of rounded quotes: a move of one unit is no anomaly, however rare."""
     gaps = np.diff(np.unique(values))
     return float(gaps.min()) if np.count_nonzero(gaps < 1.1 * gaps.min()) >= 3 else 0.0
 
 
 def point_threshold(size: np.ndarray) -> float:
-    """In units of noise: what normal noise reaches by chance, or what the series' own tail leads one to expect."""
+    """The outlier threshold in standard deviations: that for normal noise, or up to twice it for fat tails."""
     n = len(size)
     normal = -special.stdtrit(0.7 * n, FALSE_ALARM / (2 * n))
     low, high = np.quantile(size, [1 - np.e * TAIL, 1 - TAIL])
@@ -44,10 +44,10 @@ def point_threshold(size: np.ndarray) -> float:
     return float(np.clip(own, normal, 2 * normal))
 
 
-def habit(heights: np.ndarray, few: int, most_apart: int) -> float:
-    """The factor that raises a threshold of 1 which so many `heights` pass that they are a habit of the series.
+def threshold_multiplier(heights: np.ndarray, few: int, most_apart: int) -> float:
+    """By how much to raise a threshold of 1 that too many `heights` pass.
 
-    The `few` highest still pass. So do up to `most_apart`, if a clear gap parts them from nearly all the others.
+    The `few` highest still pass. So do up to `most_apart`, if a clear gap separates them from nearly all the others.
     """
     ranked = np.append(np.sort(heights)[::-1], 0.0)
     passing = int(np.count_nonzero(ranked > 1))
@@ -64,16 +64,19 @@ def peaks(scores: np.ndarray, above: float, half: int = 0) -> np.ndarray:
     return np.maximum.reduceat(scores, starts)
 
 
-def point_habit(scores: np.ndarray) -> float:
-    """`habit` for single values. A burst counts once, up to a limit, or one long burst would crowd out all else."""
+def point_multiplier(scores: np.ndarray) -> float:
+    """`threshold_multiplier` for single values. A burst counts once, up to a limit, so as not to hide others."""
     n = len(scores)
     few, most, apart = max(FEW, int(RARE * n)), max(FEW, int(MOST * n)), min(int(SHARE_APART * n), MOST_APART)
-    by_burst = habit(peaks(scores, 1 / GAP, int(RARE * n)), few, apart)
-    return min(habit(scores, few, apart), max(by_burst, habit(scores, most, apart)))
+    by_burst = threshold_multiplier(peaks(scores, 1 / GAP, int(RARE * n)), few, apart)
+    return min(threshold_multiplier(scores, few, apart), max(by_burst, threshold_multiplier(scores, most, apart)))
 
 
 def highest_nearby(scores: np.ndarray) -> np.ndarray:
-    """The highest score in the surrounding tenth of the series, but for each value's next neighbours."""
+    """The highest score in the surrounding tenth of the series, leaving out the nearest neighbours.
+    - are never a habit
+    + never raise the threshold
+    """
     reach, skip = max(len(scores) // 20, NEIGHBOURS), 3
     highest = ndimage.maximum_filter1d(np.pad(scores, reach + skip), reach, origin=-(reach // 2))
     return np.maximum(highest[: len(scores)], highest[reach + 2 * skip + 1 :][: len(scores)])

@@ -14,7 +14,10 @@ MOST_SPARSE = 20  # grid points a value
 
 @dataclass(frozen=True)
 class Timeline:
-    """`slots` is each value's grid point. `calendar` holds the seasons that the spacing suggests."""
+    """An even grid. `slots` is each value's grid point, and `calendar` holds the seasons that the spacing suggests.
+    - # grid points a value
+    + # grid points for each value; a sparser series is taken row by row
+    """
 
     slots: np.ndarray
     step: str

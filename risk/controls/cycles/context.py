@@ -1,4 +1,4 @@
-"""The flow as a Markov chain: its large-scale circulation, and the pairs which that context does not explain."""
+"""The flow of money as a Markov chain: its large-scale circulation, and the pairs that are unusual in it."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,11 @@ PAIRS_AT_ONCE = 50_000
 
 @dataclass(frozen=True)
 class Rarity:
-    """For each pair, the share of the file's pairs that are at least as odd in one respect; 1 if it is not odd."""
+    """Empirical p-values for each pair: the share of pairs that are at least as unusual, or 1 for an ordinary one.
+
+    `stray` is for its direction, `frequent` for its count of transfers, `heavy` for its total, and `unlike_payer` for
+    its mean amount against the payer's other payments.
+    """
 
     stray: np.ndarray
     frequent: np.ndarray
@@ -35,9 +39,9 @@ class Rarity:
         stray, heading = _large_scale(network)
         return cls(
             stray,
-            _share_as_high(_excess(network, network.counts, heading), above=0.3),
-            _unless_passed_on(network, _share_as_high(_excess(network, network.totals, heading), above=0.3)),
-            _unless_passed_on(network, _share_as_high(_distance_from_habit(network), above=5.0)),
+            _upper_tail_share(_excess(network, network.counts, heading), above=0.3),
+            _unless_passed_on(network, _upper_tail_share(_excess(network, network.totals, heading), above=0.3)),
+            _unless_passed_on(network, _upper_tail_share(_distance_from_payer_median(network), above=5.0)),
         )
 
 
@@ -65,7 +69,7 @@ def split_flow(network: Network, rarity: Rarity) -> dict[str, float]:
     }
 
 
-def returns(network: Network, longest: int) -> np.ndarray:
+def return_probabilities(network: Network, longest: int) -> np.ndarray:
     """By length, the chance that a walk from a party first closes on that party, summed over the parties.
 
     The walk picks among payees evenly. The sum is about 1 in a random graph, which is taken as the least, and far more
@@ -90,11 +94,11 @@ def _large_scale(network: Network) -> tuple[np.ndarray, np.ndarray]:
     A pair strays if its payee lies far from the payer's other payees, and its payer from the payee's other payers.
     """
     payer = network.ends[0]
-    place, fit = _places_and_fit(network, np.ones(len(payer), np.float32))
+    place, fit = _embedding_and_fit(network, np.ones(len(payer), np.float32))
     # Among parties with few partners, a ring pulls its members together. So each one's worst fit is set aside.
     doubtful = (fit < GOOD_FIT) & (fit == pd.Series(fit).groupby(payer).transform("min").to_numpy())
     if 0 < np.count_nonzero(fit < GOOD_FIT) < MOST_STRAYS * len(fit):
-        place, fit = _places_and_fit(network, np.where(doubtful, 0.05, 1.0).astype(np.float32))
+        place, fit = _embedding_and_fit(network, np.where(doubtful, 0.05, 1.0).astype(np.float32))
     strays = fit < LEAST_FIT
     if strays.mean() > MOST_STRAYS:
         return np.ones(len(payer)), np.zeros(len(payer), int)
@@ -105,20 +109,22 @@ def _large_scale(network: Network) -> tuple[np.ndarray, np.ndarray]:
     return rarity, np.where(strays, HEADINGS // 2, _headings(network, place, ~strays))
 
 
-def _places_and_fit(network: Network, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The parties' places, and each pair's mean fit with the flow and against it; 1 where nothing can be said."""
+def _embedding_and_fit(network: Network, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The parties' embedding, and each pair's mean `_fit` at its two ends; 1 where that is unknown."""
     (payer, payee), links = network.ends, network.matrix(weight)
-    place, back = _places(links), links.T.tocsr()
-    fits = np.array([_fit(links, place, weight, payer, payee), _fit(back, _places(back), weight, payee, payer)])
+    place, back = _spectral_embedding(links), links.T.tocsr()
+    fits = np.array(
+        [_fit(links, place, weight, payer, payee), _fit(back, _spectral_embedding(back), weight, payee, payer)]
+    )
     known = np.isfinite(fits).sum(axis=0)
     return place, np.where(known > 0, np.nansum(fits, axis=0) / known.clip(1), 1.0)
 
 
-def _places(links: sparse.csr_array) -> np.ndarray:
-    """A unit vector for each party, by block power iteration. Parties whose money goes the same way lie close.
+def _spectral_embedding(links: sparse.csr_array) -> np.ndarray:
+    """A unit vector for each party, by block power iteration. Parties that pay alike lie close together.
 
-    Steps of the chain damp random vectors down to its slow modes, whose complex eigenvalues are the large-scale
-    circulation. Scaling each party to length 1 keeps a small closed ring, the slowest mode of all, from taking over.
+    Steps of the chain reduce random vectors to its slow modes, which are the large-scale circulation. Scaling each
+    party to length 1 keeps a small closed ring, the slowest mode of all, from taking over.
     """
     place = np.random.default_rng(0).standard_normal((links.shape[0], MODES), np.float32)
     has_partners = (np.diff(links.indptr) > 0)[:, None]
@@ -131,7 +137,7 @@ def _places(links: sparse.csr_array) -> np.ndarray:
 def _fit(
     links: sparse.csr_array, place: np.ndarray, weight: np.ndarray, near: np.ndarray, far: np.ndarray
 ) -> np.ndarray:
-    """The cosine between the place of each pair's far end, and that of its near end's other partners; NaN if none."""
+    """The cosine between each pair's `far` party and the other partners of its `near` party; NaN if it has none."""
     around, fit = links @ place, np.empty(len(near))
     for some in _in_parts(len(near)):
         own = place[far[some]]
@@ -142,7 +148,7 @@ def _fit(
 
 
 def _headings(network: Network, place: np.ndarray, in_context: np.ndarray) -> np.ndarray:
-    """Equal classes of pairs, by how far each moves along the net flow of its neighbourhood."""
+    """Each pair's quantile class, from running against the local net flow to running with it."""
     payer, payee = network.ends
     flow = network.matrix((np.sqrt(network.totals) * in_context).astype(np.float32))
     net, links = flow - flow.T, ((flow + flow.T) > 0).astype(np.float32)
@@ -163,7 +169,7 @@ def _headings(network: Network, place: np.ndarray, in_context: np.ndarray) -> np
 
 
 def _excess(network: Network, size: np.ndarray, heading: np.ndarray) -> np.ndarray:
-    """How far each pair's log size is above what its heading and its parties' other pairs explain, in rough sigmas."""
+    """A z-score of each pair's log size, against pairs of the same heading and its parties' other pairs."""
     logs, members = np.log(size), np.bincount(heading).clip(1)
     usual = (np.bincount(heading, logs) / members)[heading]
     by_payer, by_payee = (
@@ -183,15 +189,15 @@ def _in_parts(count: int) -> list[slice]:
     return [slice(start, start + PAIRS_AT_ONCE) for start in range(0, count, PAIRS_AT_ONCE)]
 
 
-def _distance_from_habit(network: Network) -> np.ndarray:
-    """How far each pair's mean amount is from its payer's median, in that payer's median deviations."""
+def _distance_from_payer_median(network: Network) -> np.ndarray:
+    """How far each pair's mean log amount is from its payer's median, in that payer's MADs."""
     logs, payer = pd.Series(np.log(network.totals / network.counts)), network.ends[0]
     distance = (logs - logs.groupby(payer).transform("median")).abs()
     spread = distance.groupby(payer).transform("median").to_numpy()
     return np.where(distance > 0.01, distance.to_numpy().clip(max=0.1 + 100 * spread) / (spread + 1e-4), 0.0)
 
 
-def _share_as_high(values: np.ndarray, *, above: float) -> np.ndarray:
+def _upper_tail_share(values: np.ndarray, *, above: float) -> np.ndarray:
     share, high = np.ones(len(values)), values > above
     rounded = values[high].round(9)
     share[high] = (len(rounded) - np.searchsorted(np.sort(rounded), rounded)) / len(values)
@@ -199,9 +205,9 @@ def _share_as_high(values: np.ndarray, *, above: float) -> np.ndarray:
 
 
 def _unless_passed_on(network: Network, share: np.ndarray) -> np.ndarray:
-    """Where money is passed on, large follows large, and a pair is no rarer than its chance of being the one that does.
+    """Raise the p-values `share` in a file where a large receipt is usually passed on as a large payment.
 
-    How often that happens is measured below the very top, where any rings would be.
+    How often that happens is measured without the most extreme pairs, among which any rings would be.
     """
     (payer, payee), high = network.ends, share < 1
     parties = payee[high & (share > TOP) & (network.payees[payee] > 0)]

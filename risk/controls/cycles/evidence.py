@@ -1,6 +1,6 @@
-"""How unlikely a lap's amounts and dates are, and a cycle's pairs, by the file's own habits.
+"""How unlikely a cycle's amounts, dates and pairs are by chance, judged by the rest of the file.
 
-Evidence is -ln of a chance, less the ln of the number of ways in which it was sought (Desolneux, Moisan and Morel,
+Evidence is -ln(p-value) - ln(number of tests), which corrects for multiple testing (Desolneux, Moisan and Morel,
 From Gestalt Theory to Image Analysis: the number of false alarms).
 """
 
@@ -17,8 +17,8 @@ AMOUNT_TRIES, FEE_TRIES, GAP_TRIES, PAIR_TRIES = np.log([3.0, 10.0, 3.0, 6.0])
 SLACK = 1e-9
 
 
-class Habits:
-    """How a party's payment usually compares with one of its receipts, in amount and in time."""
+class NullModel:
+    """The empirical distribution of the change in amount, and of the wait, from a receipt to a payment."""
 
     def __init__(self, network: Network) -> None:
         self.network, self.logs = network, np.log(network.amount)
@@ -42,7 +42,14 @@ class Habits:
         self.payments, self.receipts = np.bincount(network.payer), np.bincount(network.payee)
 
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Receipts, each with a random payment by its payee. Paying straight back is another habit, and left out."""
+        """Receipts, each with a random payment by its payee. Payments straight back are left out.
+        - Few transfers say little about habits, so lean towards amounts that spread over a factor of e.
+        + With few transfers, shrink towards a prior in which amounts spread over a factor of e.
+        - If little is passed on, the lap itself makes the habit. So lean towards payments at any of the file's times.
+        + With few transfers the lap itself dominates the sample, so shrink towards payments at random times.
+        - a like amount and a near date are one fact
+        + amount and date are not independent evidence
+        """
         network, random = self.network, np.random.default_rng(0)
         order = np.argsort(network.payer, kind="stable")
         starts = np.searchsorted(network.payer[order], np.arange(network.parties + 1))

@@ -15,8 +15,8 @@ from risk.controls.cycles.network import Network
 FINDING = 2.0  # a surprise; chance gives a cycle this odd in about one file of a hundred
 OUT_OF_ORDER = 0.4  # of the score is left
 MOST, HALF = 0.82, 0.5  # of a cycle's pairs must be odd in size, or stray; by luck some go with the flow
-MOST_WEIGHED = 300  # of each length, beside those that are nearly findings
-CROWD, MOST_HABIT = 100, np.log(1e4)
+MOST_SCORED = 300  # of each length, beside those that are nearly findings
+CROWD, MOST_SHIFT = 100, np.log(1e4)
 ONE_WAY = 1.5  # times as much must go round a cycle as against it
 FURTHER_LAP = np.log(20.0)  # what each further lap must show before it adds evidence
 # These overlap, so only the strongest counts. Each is divided by its number here.
@@ -27,10 +27,10 @@ Order = Literal["in order", "out of order", "unknown"]
 
 @dataclass(frozen=True, eq=False)
 class Cycle:
-    """`laps` has a row of transfers for each time round, the clearest first. `transfers` are all that take part.
+    """A circular flow. `laps` has a row of transfers for each time round, the clearest first.
 
-    `amount` went all the way round. `surprise` is -log10 of how many cycles as odd chance would give in the
-    whole file. `signs` has what each kind of evidence adds to it.
+    `transfers` are all that take part, and `amount` went all the way round. `surprise` is -log10 of how many cycles as
+    unusual chance would give in the whole file. `signs` has what each kind of evidence adds to it.
     """
 
     surprise: float
@@ -79,9 +79,9 @@ def find_cycles(
 
 
 def _distinct(network: Network, cycles: list[Cycle], most: int) -> list[Cycle]:
-    """Leave out the cycles that borrow a stretch of a better one.
+    """Leave out the cycles that share hops with a better one.
 
-    A chance detour through two rings can outdo either, so findings are taken in order of their evidence per hop.
+    A chance path through two rings can score above either, so findings are taken in order of their evidence per hop.
     """
 
     def precedence(cycle: Cycle) -> tuple[bool, float]:
@@ -106,11 +106,14 @@ def _distinct(network: Network, cycles: list[Cycle], most: int) -> list[Cycle]:
 
 
 class _Scorer:
-    """A cycle's odds are its share of the returning walks of its length, times the evidence in its pairs and laps."""
+    """Scores cycles: the prior odds of a random walk taking that route, times the evidence in its pairs and laps."""
 
     def __init__(self, network: Network, rarity: context.Rarity, lengths: range) -> None:
         self.network, self.rarity, self.lengths = network, rarity, lengths
-        self.habits, self.returns = evidence.Habits(network), context.returns(network, lengths[-1])
+        self.null_model, self.return_probabilities = (
+            evidence.NullModel(network),
+            context.return_probabilities(network, lengths[-1]),
+        )
         self.same_amount = combined([network.pair, pd.factorize(network.amount)[0]])
 
     def cycles(self, circuits: list[search.Laps], *, dated: bool) -> Iterator[Cycle]:
@@ -123,12 +126,12 @@ class _Scorer:
             none = np.empty((0, length), int)
             odd = np.vstack([each.get(length, none) for each in circuits])
             odd = odd[np.unique(_circuit_codes(odd), return_index=True)[1]]
-            odd = odd[_best(self._of_pairs(odd)[0], MOST_WEIGHED // 3)]
+            odd = odd[_best(self._of_pairs(odd)[0], MOST_SCORED // 3)]
             chosen = [lap for pairs in odd for lap in _laps_along(network, pairs, dated=dated)[:1]]
             laps = np.vstack([found.get(length, none), *chosen])
             if len(laps):
                 laps = laps[np.unique(combined(list(twin[laps].T)), return_index=True)[1]]
-                yield from self._weighed(laps, twin, copies, dated)
+                yield from self._scored(laps, twin, copies, dated)
 
     def _of_pairs(self, pairs: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The log odds of cycles before their laps are looked at, and the evidence of each sign."""
@@ -143,14 +146,14 @@ class _Scorer:
             "stray": evidence.of_pairs(self.rarity.stray[pairs], HALF)
         }
         # The context's own cycles are no rivals to one that strays from it.
-        rivals = np.where(signs["stray"] > 0, 1.0, max(self.returns[length] / length, 1.0))
+        rivals = np.where(signs["stray"] > 0, 1.0, max(self.return_probabilities[length] / length, 1.0))
         tries = 2 * (length - self.lengths[0] + 2)  # short cycles get most of the benefit of the doubt
         odds = -np.log(self.network.payees[self.network.ends[0][pairs]]).sum(axis=1) - np.log(rivals * tries)
         return odds + sum(signs.values()), signs
 
-    def _weighed(self, laps: np.ndarray, twin: np.ndarray, copies: np.ndarray, dated: bool) -> Iterator[Cycle]:
+    def _scored(self, laps: np.ndarray, twin: np.ndarray, copies: np.ndarray, dated: bool) -> Iterator[Cycle]:
         network, pairs = self.network, self.network.pair[laps]
-        in_amounts, in_dates = self.habits.of_laps(laps, dated=dated)
+        in_amounts, in_dates = self.null_model.of_laps(laps, dated=dated)
         choices = np.log(network.counts[pairs] / copies[twin[laps]]).sum(axis=1) + np.log(laps.shape[1])
         in_lap = in_amounts + in_dates - choices
         circuit = _circuit_codes(pairs)
@@ -164,8 +167,8 @@ class _Scorer:
         for sign in "heavy", "unlike_payer":
             counted_twice = np.minimum(signs[sign], share * in_laps)
             odds, signs[sign] = odds - counted_twice, signs[sign] - counted_twice
-        odds -= _habit((odds + in_laps)[signs["stray"] == 0]) * (signs["stray"] == 0)
-        for each in _best(odds + in_laps, MOST_WEIGHED):
+        odds -= _empirical_null_shift((odds + in_laps)[signs["stray"] == 0]) * (signs["stray"] == 0)
+        for each in _best(odds + in_laps, MOST_SCORED):
             own, best = order[groups[each] : ends[each]], clearest[each]
             own = own[(in_amounts[own] + in_dates[own] >= 0.6 * (in_amounts[best] + in_dates[best]))]
             own = own[disjoint(twin[laps[own]].tolist())]
@@ -205,14 +208,23 @@ class _Scorer:
         return np.array(turned), on_pairs if parts["frequent"] > 0 else matching
 
 
-def _habit(log_odds: np.ndarray) -> float:
-    """By how much the crowd of a length's cycles beats chance. What hundreds of cycles do is the file's habit.
+def _empirical_null_shift(log_odds: np.ndarray) -> float:
+    """The log odds to take off all cycles of one length, if a hundred or more of them beat chance.
 
-    It is an empirical null (Efron, Large-Scale Inference), capped so that clear rings are found however many they are.
+    They are then normal for this file: an empirical null (Efron, Large-Scale Inference). The shift is capped, so that
+    clear rings are found however many there are.
+    - # of the score is left
+    + # the share of its score that a cycle keeps if its dates are out of order
+    - # of a cycle's pairs must be odd in size, or stray; by luck some go with the flow
+    + # the shares of a cycle's pairs that must be unusual in size, or that must stray
+    - # The context's own cycles are no rivals to one that strays from it.
+    + # A cycle that strays is not compared with the many that follow the large-scale flow.
+    - short cycles get most of the benefit of the doubt
+    + a multiple-testing correction that favours short cycles
     """
     if len(log_odds) < CROWD:
         return 0.0
-    return float(np.clip(np.sort(log_odds)[-CROWD] + np.log(10 * CROWD), 0, MOST_HABIT))
+    return float(np.clip(np.sort(log_odds)[-CROWD] + np.log(10 * CROWD), 0, MOST_SHIFT))
 
 
 def _is_in_order(time: np.ndarray) -> bool:

@@ -20,8 +20,8 @@ LENGTHS = range(2, 13)
 SAME_SIZE = 0.03  # in log size, from one trade to the next
 MOST_ALIKE = 50  # among more trades of about one size, only equal sizes match
 LONGEST_WAIT = 7  # calendar days from one trade to the next
-HABIT = 3  # with so many round trips by chance, they are a part of the business
-FEWEST_FOR_A_HABIT = 40  # trades that are like another; shuffling fewer may only give the same trips back
+FEWEST_BY_CHANCE = 3  # with so many round trips by chance, they are a part of the business
+FEWEST_TO_SHUFFLE = 40  # trades that are like another; shuffling fewer may only give the same trips back
 
 
 @dataclass(frozen=True)
@@ -54,49 +54,49 @@ def round_trips(legs: pd.DataFrame, books: Sequence[str]) -> list[RoundTrip]:
     names = names[np.unique(party, return_index=True)[1]]
     other = party[len(books) + codes]
     shuffled = np.random.default_rng(0).permutation(other)
-    lane = _lanes(legs)
-    rows = np.flatnonzero(np.bincount(lane)[lane] > 1)
-    lane, own = lane[rows], party[pd.Index(books).get_indexer(legs["book"].take(rows))]
-    trips = _trips(legs, rows, lane, own, other[rows])
+    bucket = _size_buckets(legs)
+    rows = np.flatnonzero(np.bincount(bucket)[bucket] > 1)
+    bucket, own = bucket[rows], party[pd.Index(books).get_indexer(legs["book"].take(rows))]
+    trips = _trips(legs, rows, bucket, own, other[rows])
     if not trips:
         return []
     by_chance, found = (
         np.bincount([len(lap) for lap, _ in each], minlength=LENGTHS.stop)
-        for each in (_trips(legs, rows, lane, own, shuffled[rows]), trips)
+        for each in (_trips(legs, rows, bucket, own, shuffled[rows]), trips)
     )
-    is_habit = (by_chance >= HABIT) & (len(rows) >= FEWEST_FOR_A_HABIT)
-    ordinary = is_habit & (found <= by_chance + 4 * np.sqrt(2 * by_chance))
+    is_common = (by_chance >= FEWEST_BY_CHANCE) & (len(rows) >= FEWEST_TO_SHUFFLE)
+    ordinary = is_common & (found <= by_chance + 4 * np.sqrt(2 * by_chance))
     return [RoundTrip(lap, names[sellers].tolist(), bool(ordinary[len(lap)])) for lap, sellers in trips]
 
 
-def _lanes(legs: pd.DataFrame) -> np.ndarray:
+def _size_buckets(legs: pd.DataFrame) -> np.ndarray:
     """A code for each contract and rough size."""
     contract = pd.factorize(legs["contract"])[0]
-    lane = np.arange(len(legs)) + len(legs)
+    bucket = np.arange(len(legs)) + len(legs)
     shared = np.flatnonzero(np.bincount(contract)[contract] > 1)
     size = np.log(np.abs(legs["quantity"].to_numpy()[shared]))
     order = np.lexsort((size, contract[shared]))
     step = np.where(np.diff(contract[shared][order], prepend=-1) != 0, np.inf, np.diff(size[order], prepend=0))
     rough = np.cumsum(step > SAME_SIZE)
-    lane[shared[order]] = np.cumsum(step > SAME_SIZE * (np.bincount(rough)[rough] <= MOST_ALIKE)) - 1
-    return lane
+    bucket[shared[order]] = np.cumsum(step > SAME_SIZE * (np.bincount(rough)[rough] <= MOST_ALIKE)) - 1
+    return bucket
 
 
 def _trips(
-    legs: pd.DataFrame, rows: np.ndarray, lane: np.ndarray, own: np.ndarray, other: np.ndarray
+    legs: pd.DataFrame, rows: np.ndarray, bucket: np.ndarray, own: np.ndarray, other: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each trip's positions and sellers. No ticket is in two trips, and the shorter trip comes first."""
-    rows, lane, own, other = (each[own != other] for each in (rows, lane, own, other))
+    rows, bucket, own, other = (each[own != other] for each in (rows, bucket, own, other))
     if not len(rows):
         return []
     quantity = legs["quantity"].to_numpy()[rows]
     seller, buyer = np.where(quantity > 0, [other, own], [own, other])
     dealt = as_days(legs["trade_date"].to_numpy()[rows])
     day = (dealt - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-    nodes = combined([np.tile(lane, 2), np.append(seller, buyer)]).reshape(2, -1)
+    nodes = combined([np.tile(bucket, 2), np.append(seller, buyer)]).reshape(2, -1)
     network = Network(nodes[0], nodes[1], np.abs(quantity), day)
     on_cycle = network.on_cycle[network.pair]
-    has_undated = np.bincount(lane, np.isnan(day))[lane] > 0
+    has_undated = np.bincount(bucket, np.isnan(day))[bucket] > 0
     laps: list[np.ndarray] = []
     for dated in True, False:
         which = np.flatnonzero(on_cycle & (has_undated != dated))

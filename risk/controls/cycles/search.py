@@ -1,8 +1,10 @@
 """A beam search for laps: chains of transfers that come back to their first payer.
 
-A chain's weight is multiplied at each hop by how well the next transfer follows on, over the number that the party
-could have offered. Chance chains fade within a few hops, so the work grows only as the number of transfers. The weights
-guide the search; `evidence` does the scoring.
+At each hop, a chain's weight is multiplied by how closely the next transfer matches in amount and time, and divided by
+the number of the party's payments. Chance chains fall below the least weight within a few hops, so the work is linear
+in the number of transfers. The weights only guide the search; `evidence` does the scoring.
+- of its weight, a chain may spend only so much on poor hops
++ caps the weight that good hops can save up to carry a chain over poor ones
 """
 
 import numpy as np
@@ -13,9 +15,9 @@ from risk.kernel.compiling import kernel
 
 BEAM = 12  # chains kept after the first hop; then fewer, as a ring soon outweighs its rivals
 NEAREST = 12  # at a busy party, so many transfers are tried on each side of an amount, and twice as many after a time
-FAINTEST = 0.01  # a chain of less weight is given up
-FAINTEST_LAP = 1e-3
-TOLL = 0.5  # on each hop, or lucky matches would keep chance chains alive
+LEAST_WEIGHT = 0.01  # a chain of less weight is given up
+LEAST_LAP_WEIGHT = 1e-3
+HOP_DISCOUNT = 0.5  # on each hop, or lucky matches would keep chance chains alive
 MOST_CREDIT = 1.0  # of its weight, a chain may spend only so much on poor hops
 CLOSE = 0.2  # a match counts once no more than this share of transfers would make it
 STARTS_AT_ONCE = 20_000
@@ -37,7 +39,7 @@ def odd_circuits(network: Network, rarity: np.ndarray, lengths: range, *, plain:
     """Cycles of pairs, rather than of transfers, that are rare. A pair that is not has the weight `plain`."""
     which = np.flatnonzero(network.on_cycle & ((rarity < 1) | (plain > 0)))
     payer, payee, level = network.ends[0][which], network.ends[1][which], np.zeros(len(which))
-    gain = np.maximum(CLOSE / rarity[which], plain) / TOLL / network.payees[payer]
+    gain = np.maximum(CLOSE / rarity[which], plain) / HOP_DISCOUNT / network.payees[payer]
     return {length: which[laps] for length, laps in _laps(payer, payee, level, level, gain, lengths).items()}
 
 
@@ -136,17 +138,17 @@ def _search(
                             miss = min(miss, 3 * abs(facts[then, AMOUNT] - again))
                         as_close = min(density * miss + facts[then, TIES], CLOSE)
                         as_soon = min(facts[then, UP_TO] - facts[now, EARLIER], CLOSE)
-                        hop = facts[then, GAIN] * TOLL * CLOSE**2 / (as_close * as_soon)
+                        hop = facts[then, GAIN] * HOP_DISCOUNT * CLOSE**2 / (as_close * as_soon)
                         heavier, left_over = weight[depth - 1, chain] * hop, credit[depth - 1, chain] * hop
                         if payee[then] == payer[start]:
-                            if depth + 1 >= shortest and heavier > FAINTEST_LAP:
+                            if depth + 1 >= shortest and heavier > LEAST_LAP_WEIGHT:
                                 for kind in range(2):
                                     merit = np.log(heavier) / (depth + 1 if kind else 1)
                                     if merit > best[kind]:
                                         best[kind] = merit
                                         closing[kind, 0], closing[kind, 1], closing[kind, 2] = depth, chain, then
                             continue
-                        if left_over < FAINTEST or (filled == room and heavier <= weight[depth, weakest]):
+                        if left_over < LEAST_WEIGHT or (filled == room and heavier <= weight[depth, weakest]):
                             continue
                         link, is_new = chain, True
                         for back in range(depth - 1, -1, -1):

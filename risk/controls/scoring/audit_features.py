@@ -1,4 +1,4 @@
-"""The tests of `mrisk audit` as features. Both rows of a duplicate count, so which stands first does not matter."""
+"""The tests of `mrisk audit` as features. Both rows of a duplicate are marked, so their order does not matter."""
 
 from collections.abc import Iterator
 

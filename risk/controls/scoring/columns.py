@@ -9,7 +9,7 @@ import pandas as pd
 
 from risk.codes import combined
 
-Kind = Literal["number", "date", "category", "reference"]
+ColumnKind = Literal["number", "date", "category", "reference"]
 
 LEAST_FOR_SERIAL = 20
 LEAST_DISTINCT = 0.9  # of a serial number's values: a few documents may be booked twice
@@ -17,13 +17,13 @@ LEAST_DISTINCT = 0.9  # of a serial number's values: a few documents may be book
 
 @dataclass(frozen=True)
 class FeatureColumn:
-    """`values` are floats, NaN for a blank: numbers, days since 1970, or positions in the sorted `names`.
+    """A column as floats: numbers, days since 1970, or positions in the sorted `names`. NaN is a blank.
 
-    A reference, such as an invoice number or a comment, is nearly always new. It serves only to find duplicates.
+    A reference, such as an invoice number or a comment, seldom repeats. It serves only to find duplicates.
     """
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     values: np.ndarray
     names: np.ndarray = field(default_factory=lambda: np.empty(0, object))
 

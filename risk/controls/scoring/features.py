@@ -1,4 +1,4 @@
-"""What is measured on each row, with the words for it. No feature sees a label or the order of the rows."""
+"""Feature engineering, with each feature's description in words. No feature sees a label or the order of the rows."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -28,10 +28,10 @@ Words = Callable[[np.ndarray], Iterable[str]]
 
 @dataclass(frozen=True)
 class Feature:
-    """A value for each row, NaN where it has none. Features of one `topic` are weighed together.
+    """One input of the model: a value for each row, NaN where it has none.
 
-    `words` says what is so of the rows at some positions, all of which have a value. `blank` is said of the others.
-    Topics with one `subject` say much the same, so a row's reasons hold only the strongest of them.
+    `words` describes the rows at some positions, all of which have a value, and `blank` describes the others. In the
+    reasons, the effects of one `topic` are added up, and only the strongest topic of a `subject` is named.
     """
 
     topic: str
@@ -100,15 +100,15 @@ def make_features(columns: list[FeatureColumn], party: FeatureColumn | None) -> 
     varied = [Measure(column.name, column.values) for column in numbers if column.levels > FEW_LEVELS]
     ratios = _ratios(varied)
     for column in numbers:
-        yield _plain(Measure(column.name, column.values))
-    yield from map(_plain, ratios)
+        yield _raw_feature(Measure(column.name, column.values))
+    yield from map(_raw_feature, ratios)
     crossed = 0
     for measure, peers in _comparisons([*ratios, *varied], categories):
         is_other = own is not None and peers.columns[0] is not party
         features = _against_usual(measure, peers)
         yield from features
         if own and is_other and (crossed := crossed + 1) <= MOST_CROSSED:
-            yield from _habits(f"{measure.name} against its {peers.name}", features[1].values, own)
+            yield from _party_outlier_shares(f"{measure.name} against its {peers.name}", features[1].values, own)
             yield _against_usual(measure, Peers((*own.columns, *peers.columns)))[0]
     for peers in categories:
         if peers.columns[0].levels > FEW_LEVELS:  # else the count would only name the category
@@ -119,10 +119,12 @@ def make_features(columns: list[FeatureColumn], party: FeatureColumn | None) -> 
     for date in dates:
         yield from _calendar(date, own)
     for first, second in combinations(dates[:MOST_DATES], 2):
-        yield _plain(Measure(f"the time in days from {first.name} to {second.name}", second.values - first.values))
+        yield _raw_feature(
+            Measure(f"the time in days from {first.name} to {second.name}", second.values - first.values)
+        )
 
 
-def _plain(measure: Measure) -> Feature:
+def _raw_feature(measure: Measure) -> Feature:
     name, values = measure.name, measure.values
     usual = figure(pd.Series(values).median())
 
@@ -133,7 +135,7 @@ def _plain(measure: Measure) -> Feature:
 
 
 def _ratios(numbers: list[Measure]) -> list[Measure]:
-    """The larger of each two sizes over the smaller. Of many, those that move together most, as a value and a count."""
+    """Ratios of positive columns, the larger over the smaller. Of many, those of the most correlated columns."""
     sizes = sorted((each for each in numbers if each.is_size), key=lambda each: -np.nanmedian(each.values))
     pairs = list(combinations(range(len(sizes)), 2))
     if len(pairs) > MOST_RATIOS:
@@ -164,7 +166,7 @@ def _comparisons(measures: list[Measure], categories: list[Peers]) -> list[tuple
 
 
 def _against_usual(measure: Measure, peers: Peers) -> list[Feature]:
-    """The gap to the peers' median, that gap in their robust standard deviations, and the size of the latter."""
+    """The gap to the peers' median, that gap as a robust z-score, and the absolute z-score."""
     count = peers.total(np.isfinite(measure.scaled))
     usual = np.where(count >= LEAST_PEERS, peers.median(measure.scaled), np.nan)
     gap = measure.scaled - usual
@@ -187,7 +189,7 @@ def _against_usual(measure: Measure, peers: Peers) -> list[Feature]:
     return [Feature(topic, values, words, blank, measure.name, size < 0.5) for values in (gap, deviations, size)]
 
 
-def _habits(topic: str, deviations: np.ndarray, party: Peers) -> Iterator[Feature]:
+def _party_outlier_shares(topic: str, deviations: np.ndarray, party: Peers) -> Iterator[Feature]:
     """How often the party's other rows lie far above the usual, and how often far below."""
     known = np.isfinite(deviations)
     others = party.total(known) - known
@@ -217,7 +219,7 @@ def _count(peers: Peers) -> Feature:
 
 
 def _calendar(date: FeatureColumn, party: Peers | None) -> Iterator[Feature]:
-    """The date itself is no feature: the next rows will have dates that no inspected row had."""
+    """Weekday, day of the month and hour. The date itself is no feature, as new rows will have later dates."""
     name, days = date.name, np.floor(date.values)
     weekday, hour = (days + 3) % 7, np.floor(np.round((date.values - days) * 24, 6))
     of_month = pd.to_datetime(days, unit="D").day.to_numpy(float)

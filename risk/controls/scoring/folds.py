@@ -1,4 +1,4 @@
-"""Which inspected rows each model may learn from. The folds never depend on what the labels say."""
+"""Cross-validation folds by group, by time or at random, and target encoding. Folds never depend on the labels."""
 
 import heapq
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ Blocks = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Folds:
-    """Each inspected row's `block`, and its `unit`: the group or the set of copies that is never split.
+    """Each inspected row's `block` (its fold or period) and its `unit` (a group, or copies), which is never split.
 
-    `splits` pairs the blocks that a model learns from with those that it scores.
+    `splits` pairs the blocks that a model is trained on with those that it scores.
     """
 
     block: np.ndarray
@@ -42,7 +42,7 @@ class Folds:
         return Folds(self.block[kept], unit, [(tuple(range(last)), (last,))], is_forward=True)
 
     def within(self, blocks: Blocks) -> list[tuple[Blocks, Blocks]]:
-        """The splits of `blocks` alone, on which the model of those blocks is calibrated."""
+        """The inner splits of nested cross-validation, on which the model of `blocks` is calibrated."""
         if self.is_forward:
             return [(blocks[:end], blocks[end : end + 1]) for end in range(1, len(blocks))]
         return _each_left_out(blocks)
@@ -54,7 +54,7 @@ class Folds:
 
 
 def copies_and_documents(columns: list[FeatureColumn], inspected: np.ndarray) -> np.ndarray:
-    """A code for each inspected row, shared by those that tell each other's label: copies, an invoice's lines."""
+    """A code for each inspected row, shared by rows that must stay in one fold: copies, invoice lines."""
     size = np.count_nonzero(inspected)
     units = np.arange(size)
     if compared := [column for column in columns if column.kind != "reference"]:
@@ -114,16 +114,16 @@ def folds_by_time(days: np.ndarray, codes: np.ndarray) -> Folds | None:
     return Folds(period[day], np.unique(codes, return_inverse=True)[1], splits, is_forward=True, last_days=last_days)
 
 
-def rates_of_others(codes: np.ndarray, labels: np.ndarray, part: np.ndarray, prior_rows: float) -> np.ndarray:
-    """For each row, `rates` of its code among the rows outside its own part."""
+def out_of_fold_encoding(codes: np.ndarray, labels: np.ndarray, part: np.ndarray, prior_rows: float) -> np.ndarray:
+    """For each row, `target_encoding` of its code among the rows outside its own part."""
     found = np.zeros(len(codes))
     for each in np.unique(part):
         own = part == each
-        found[own] = rates(codes[~own], labels[~own], codes.max() + 1, prior_rows)[codes[own]]
+        found[own] = target_encoding(codes[~own], labels[~own], codes.max() + 1, prior_rows)[codes[own]]
     return found
 
 
-def rates(codes: np.ndarray, labels: np.ndarray, size: int, prior_rows: float) -> np.ndarray:
+def target_encoding(codes: np.ndarray, labels: np.ndarray, size: int, prior_rows: float) -> np.ndarray:
     """Each code's log odds of being positive, less those of all rows, shrunk to 0 (Micci-Barreca, 2001)."""
     overall = (labels.sum() + 0.5) / (len(labels) + 1)
     positives, counts = np.bincount(codes, labels, size), np.bincount(codes, minlength=size)

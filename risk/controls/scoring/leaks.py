@@ -1,4 +1,4 @@
-"""Columns that give the label away, because they were filled in after the inspection or the label was made of them."""
+"""Target leakage: columns that were filled in after the inspection, or from which the label was worked out."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from risk.controls.scoring.columns import FeatureColumn
-from risk.controls.scoring.folds import rates_of_others
+from risk.controls.scoring.folds import out_of_fold_encoding
 from risk.controls.scoring.measures import auc
 
 LEAKING_AUC = 0.99
@@ -50,7 +50,7 @@ def screen(
     for leak in [column for column in numbers if found[column.name].leak and column.name not in kept]:
         for one, other in permutations(_ingredients(leak, others, np.flatnonzero(np.isfinite(labels))), 2):
             found[one] = Screening(found[one].auc, f"with {other} it gives {leak.name}, which leaks")
-    for first, second in _versions([column for column in columns if not found[column.name].leak]):
+    for first, second in _revision_pairs([column for column in columns if not found[column.name].leak]):
         if not (found[first.name].leak or found[second.name].leak):
             gap = FeatureColumn(second.name, "number", np.round(second.values - first.values, 6))
             if why := _screen_alone(gap, labels, part, positive).leak:
@@ -58,7 +58,7 @@ def screen(
     return found
 
 
-def _versions(columns: list[FeatureColumn]) -> Iterator[tuple[FeatureColumn, FeatureColumn]]:
+def _revision_pairs(columns: list[FeatureColumn]) -> Iterator[tuple[FeatureColumn, FeatureColumn]]:
     """Pairs whose second may be a revision of the first: a later date, or a smaller amount that is mostly the same."""
     for kind, sign in ("date", 1), ("number", -1):
         alike = [column for column in columns if column.kind == kind and column.levels > FEW_VALUES]
@@ -73,7 +73,12 @@ def _versions(columns: list[FeatureColumn]) -> Iterator[tuple[FeatureColumn, Fea
 
 
 def _ingredients(leak: FeatureColumn, others: list[FeatureColumn], rows: np.ndarray) -> list[str]:
-    """The two columns that explain the leak, or its logarithm, almost wholly and far better than either alone."""
+    """Two columns whose regression fits the leak, or its log, almost exactly and far better than either alone.
+    - # from which to say that nearly all are alike
+    + # fewer cannot show that nearly all rows have one value
+    - # of one class must differ from them
+    + # of a class, that must differ from the uninspected rows for a leak
+    """
     rows = rows[:: len(rows) // MOST_SAMPLED + 1]
     table = pd.DataFrame(np.column_stack([column.values[rows] for column in (leak, *others)]))
     for scaled in (table, np.log(table.where(table > 0))) if len(others) > 1 else ():
@@ -92,12 +97,12 @@ def _screen_alone(column: FeatureColumn, labels: np.ndarray, part: np.ndarray, p
     known, codes = labels[inspected], column.codes[inspected]
     if column.kind == "reference":  # only whether it is filled in could reach the model
         codes = np.minimum(codes, 1)
-    candidates = [rates_of_others(codes, known, part, 1.0)]
+    candidates = [out_of_fold_encoding(codes, known, part, 1.0)]
     if column.kind in ("number", "date"):
         edges = np.quantile(codes, np.arange(1, SLICES) / SLICES)
         sliced = np.where(codes > 0, 1 + np.searchsorted(edges, codes), 0)
         blanks_last = np.where(codes > 0, codes, codes.max() + 1)
-        candidates += [rates_of_others(sliced, known, part, 1.0), codes, -codes, blanks_last, -blanks_last]
+        candidates += [out_of_fold_encoding(sliced, known, part, 1.0), codes, -codes, blanks_last, -blanks_last]
     alone = max(auc(scores, known) for scores in candidates)
     partial, doubt = _partial_leak(column, labels, positive)
     leak = _filled_in_later(column, labels, positive) or partial

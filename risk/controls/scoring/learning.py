@@ -75,9 +75,9 @@ class Learner:
         return pd.DataFrame({"score": scores, "reasons": pd.array(reasons, "str")}), topics
 
     def _as_known(self, folds: Folds) -> Iterator[tuple["Learner", Folds, np.ndarray]]:
-        """The table as each split may know it, with the splits and the rows' positions in the whole.
+        """For each split: the table as it was known then, its folds, and its rows' positions in the whole.
 
-        By time, a period's medians and counts come from the rows up to its last day, as they would have then.
+        This prevents look-ahead: by time, a period's medians and counts come only from the rows up to its last day.
         """
         yield self, replace(folds, splits=folds.splits[:1]) if folds.is_forward else folds, np.arange(len(self.labels))
         for _, (period,) in folds.splits[1:] if folds.is_forward else ():

@@ -1,4 +1,4 @@
-"""How well scores rank and how well they are calibrated. Labels are 1 for a positive row and 0 for a negative one."""
+"""AUC, lift and calibration of scores. Labels are 1 for a positive row and 0 for a negative one."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ SCORE_BANDS = [0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1]
 
 @dataclass(frozen=True)
 class Auc:
-    """The chance that a positive row outranks a negative one, with its 95% interval."""
+    """The area under the ROC curve (the chance that a positive row outranks a negative one) and its 95% interval."""
 
     value: float
     lower: float
@@ -22,7 +22,7 @@ class Auc:
 
 
 def _placements(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each row, the share of the other class that it is rightly ranked against. A tie counts half."""
+    """DeLong's placement values: the share of the other class that each row is rightly ranked against."""
     codes = np.unique(scores, return_inverse=True)[1]
     negatives, positives = (np.bincount(codes, labels == label) for label in (0, 1))
     below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
@@ -52,11 +52,11 @@ def auc_with_interval(scores: np.ndarray, labels: np.ndarray, units: np.ndarray)
     if 0 < value < 1:
         half = special.ndtri(0.975) * error / (value * (1 - value))
         lower, upper = special.expit(special.logit(value) + np.array([-half, half]))
-    beats_chance = value - 0.5 > LEARNED_AT * max(error, by_chance) or _covaries(scores, labels, units)
+    beats_chance = value - 0.5 > LEARNED_AT * max(error, by_chance) or _covariance_beats_chance(scores, labels, units)
     return Auc(value, float(lower), float(upper), bool(beats_chance))
 
 
-def _covaries(scores: np.ndarray, labels: np.ndarray, units: np.ndarray) -> bool:
+def _covariance_beats_chance(scores: np.ndarray, labels: np.ndarray, units: np.ndarray) -> bool:
     """Whether scores and labels go together beyond chance. A rare but sure pattern hardly moves the AUC."""
     products = (scores - scores.mean()) * (labels - labels.mean())
     clustered = np.sum(np.bincount(units, products - products.mean()) ** 2)

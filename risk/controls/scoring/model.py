@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from risk.controls.scoring.columns import FeatureColumn
 from risk.controls.scoring.features import Feature
-from risk.controls.scoring.folds import FOLDS, Blocks, Folds, rates, rates_of_others
+from risk.controls.scoring.folds import FOLDS, Blocks, Folds, out_of_fold_encoding, target_encoding
 from risk.kernel import threads
 
 BINS = 128
@@ -27,13 +27,13 @@ _AS_FLOAT = np.append(np.arange(BINS, dtype=float), np.nan)
 
 
 @cache
-def _pools() -> Any:
+def _openmp_pools() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
 @dataclass(frozen=True)
 class Training:
-    """`bins` has a row for each row of the table. `inspected` holds the positions of those with `labels`."""
+    """The training data: binned features of every row, and the positions and `labels` of the `inspected` rows."""
 
     bins: np.ndarray
     categories: list[FeatureColumn]
@@ -62,9 +62,9 @@ def binned_features(features: Iterable[Feature], inspected: np.ndarray) -> list[
 
 @dataclass(frozen=True)
 class Model:
-    """Its inputs are the binned features and then, for each category, the bin of its rate of positives.
+    """Boosted trees and their Platt calibration. The inputs are binned features, then target-encoded categories.
 
-    Without `trees`, as when its rows were of one class, it gives every row the same score.
+    Without `trees`, as when its rows were all of one class, it gives every row the same score.
     """
 
     training: Training
@@ -82,7 +82,7 @@ class Model:
 
     def log_odds(self, inputs: np.ndarray) -> np.ndarray:
         def of_part(start: int) -> np.ndarray:
-            with _pools().limit(limits=1):
+            with _openmp_pools().limit(limits=1):
                 return self.trees.decision_function(
                     _AS_FLOAT[inputs[start : start + ROWS_AT_A_TIME].take(self.read, 1)]
                 )
@@ -94,13 +94,13 @@ class Model:
 
 
 def fit(training: Training, rows: np.ndarray, units: np.ndarray) -> Model:
-    """Learn from these of the inspected rows. The rate that a row learns from leaves out its own unit's labels."""
+    """Train on these of the inspected rows. A row's target encoding leaves out the labels of its own unit."""
     positions, labels = training.inspected[rows], training.labels[rows]
     rate_bins, own_rates = [], []
     for category in training.categories:
         codes = category.codes[positions]
-        rate_bins.append(_rate_bins(rates(codes, labels, category.levels + 1, PRIOR_ROWS)))
-        own_rates.append(_rate_bins(rates_of_others(codes, labels, units[rows] % FOLDS, PRIOR_ROWS)))
+        rate_bins.append(_rate_bins(target_encoding(codes, labels, category.levels + 1, PRIOR_ROWS)))
+        own_rates.append(_rate_bins(out_of_fold_encoding(codes, labels, units[rows] % FOLDS, PRIOR_ROWS)))
     random = np.random.default_rng(training.seed)
     classes = [np.flatnonzero(labels == label) for label in (0, 1)]
     kept = [random.permutation(each)[:MOST_OF_A_CLASS] for each in classes]
@@ -120,7 +120,7 @@ def fit(training: Training, rows: np.ndarray, units: np.ndarray) -> Model:
         early_stopping=False,
         random_state=training.seed,
     )
-    with _pools().limit(limits=1):  # OpenMP would add up in an order that depends on its threads
+    with _openmp_pools().limit(limits=1):  # OpenMP would add up in an order that depends on its threads
         trees.fit(_AS_FLOAT[inputs[:, read]], labels[sample])
     offset = np.log(len(classes[1]) / len(kept[1]) * len(kept[0]) / len(classes[0]))  # undoes the sampling
     return Model(training, rate_bins, trees, read, float(offset))

@@ -1,4 +1,4 @@
-"""Why a row scores as it does: what each topic adds to its log odds, and the largest of these in words."""
+"""Feature attribution: what each topic adds to a row's log odds, and the largest of these in words."""
 
 import numpy as np
 
@@ -84,7 +84,12 @@ def _usual_bin(effects: np.ndarray, bins: np.ndarray) -> int:
 
 
 def _worded(topics: list[Feature], effects: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """`effects` has a row for each topic, and is used up."""
+    """Each row's reasons as one text. `effects` has a row for each topic, and is overwritten.
+    - # that a value is put into
+    + # the background rows in which a feature's effect is measured
+    - # in log odds, so half as likely again: of a row that has reasons, and of any reason but its first
+    + # log odds (1.5 times): the least rise of a row with reasons, and of each reason after the first
+    """
     reasons, rows = np.full(len(positions), "many small things together", object), np.arange(len(positions))
     for effect, topic in zip(effects, topics, strict=True):
         if topic.is_usual is not None:

@@ -16,7 +16,7 @@ CONFIDENCE_BANDS = 0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1
 
 @dataclass(frozen=True)
 class Classes:
-    """`rows` has a row for each that was given. `accuracy` is that of labelled rows, each predicted from the others."""
+    """Each row's predicted class and reasons, the summary tables, and the leave-one-out `accuracy`."""
 
     rows: pd.DataFrame
     tables: dict[str, pd.DataFrame]

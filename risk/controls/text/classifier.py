@@ -1,6 +1,6 @@
-"""Classes of texts by kernel ridge regression, in which each labelled row is predicted from all the others.
+"""Text classification by kernel ridge regression, with leave-one-out predictions for the labelled rows.
 
-One factorisation gives every class and every left-out row exactly, so there are no folds and nothing is random.
+One Cholesky factorisation gives every class and every left-out row exactly, so there are no folds and no seed.
 Rasmussen and Williams (2006), Gaussian Processes for Machine Learning, sections 5.4.2 and 6.5.
 """
 
@@ -100,10 +100,10 @@ def _solved(kernel: np.ndarray, noise: np.ndarray, targets: np.ndarray) -> tuple
 
 
 def _confidence(scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The probability that each top score is right, from the scores `seen` in cases with these `labels` and `rows`.
+    """The probability that each top score is right, calibrated on the scores `seen`, weighted by `rows`.
 
-    A softmax with a fitted temperature (Guo and others, 2017) is too sure among many classes, so its log odds then
-    pass through a fitted line (Platt, 1999). Both assume one more miss, or a few right rows would give certainty.
+    Temperature scaling (Guo and others, 2017) is overconfident among many classes, so Platt scaling (1999) follows it.
+    Both smooth the labels by one extra miss, or a few right rows would give certainty.
     """
     doubt, at, seen = 1 / (rows.sum() + 2), np.arange(len(labels)), seen.astype(float)
 
@@ -129,7 +129,12 @@ def _confidence(scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, rows: 
 
 
 def _nearest(similarity: Similarity, texts: np.ndarray, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """For each text, the likest other text among those of its class, or -1."""
+    """For each text, the most similar other text of its class, or -1.
+    - # the penalty that keeps a few rows from moving the line of `_confidence` far
+    + # the ridge penalty on Platt scaling, which keeps a few rows from moving it far
+    - so each has its own way from scores to probabilities
+    + so the two are calibrated apart
+    """
     nearest = np.full(len(texts), -1)
     for each in np.unique(classes):
         members = np.flatnonzero(counts[:, each])

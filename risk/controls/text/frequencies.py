@@ -20,7 +20,7 @@ MARKING_WORDS, TELLING_WORDS = 8, 3  # for a class, and for a row
 
 
 class Corpus:
-    """Different texts as tokens, each with the number of rows that hold it. `ignored` words are not counted."""
+    """The distinct texts as tokens, each with the number of `rows` that hold it. `ignored` words are not counted."""
 
     def __init__(self, texts: Sequence[Sequence[str]], rows: np.ndarray, ignored: Collection[str] = ()) -> None:
         self.texts, self.rows, self.stop_words = texts, rows, STOP_WORDS.union(ignored)
@@ -30,7 +30,7 @@ class Corpus:
 
     @cached_property
     def _matrix(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """How often each text has each word, and the words."""
+        """The document-term matrix of counts, and its words."""
         kept = [list(filter(self._counts, text)) for text in self.texts]
         columns, words = pd.factorize(np.array([word for text in kept for word in text], object))
         at = np.repeat(np.arange(len(kept)), [len(text) for text in kept])

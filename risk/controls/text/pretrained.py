@@ -21,7 +21,7 @@ MOST_TOKENS = 512
 
 
 class Encoder:
-    """A model that turns a text into a vector, so that texts of like meaning lie close together."""
+    """A sentence-embedding model: texts of similar meaning get nearby vectors."""
 
     def __init__(self, name: str) -> None:
         require_learn("sentence_transformers", f"the model {name}")
@@ -77,7 +77,7 @@ class SentimentModel:
 
 
 def _precision() -> Any:
-    """16 bits where the processor has them, which is nearly three times as fast and as accurate."""
+    """bfloat16 where the processor has it, which is nearly three times as fast and as accurate."""
     import torch
 
     capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # older releases do not tell

@@ -1,4 +1,4 @@
-"""Split text into words, and know the words that carry no meaning of their own."""
+"""Tokenisation and stop words."""
 
 import re
 import unicodedata

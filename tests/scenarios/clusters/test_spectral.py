@@ -55,9 +55,9 @@ def test_noise_has_no_clusters_and_one_driver_makes_one():
 def test_correlations_eigenvalues_and_silhouette_agree_with_other_code():
     moves, truth = planted([4, 6, 5])
     ranks, everything = Ranks(moves, either_sign=True), np.arange(15)
-    links, expected = ranks.links(everything, everything), spearmanr(moves).statistic
-    np.testing.assert_allclose(links.correlation + np.eye(15), expected, atol=1e-5)
-    counts, steps = cluster_tables(moves, None)["counts"], spectral.affinity(links).astype(float)
+    correlations, expected = ranks.correlations(everything, everything), spearmanr(moves).statistic
+    np.testing.assert_allclose(correlations.correlation + np.eye(15), expected, atol=1e-5)
+    counts, steps = cluster_tables(moves, None)["counts"], spectral.affinity(correlations).astype(float)
     walk = np.linalg.eigvals(steps / steps.sum(axis=1, keepdims=True)).real
     np.testing.assert_allclose(counts["eigenvalue"], np.sort(walk)[::-1], atol=1e-5)
     silhouette = silhouette_score((1 - np.abs(expected)) * (1 - np.eye(15)), truth, metric="precomputed")
