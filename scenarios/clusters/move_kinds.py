@@ -41,7 +41,8 @@ def kinds_of_move(levels: pd.DataFrame, headers: Mapping[str, Sequence[str]]) ->
     kinds[levels.min() <= 0] = "absolute"
     kinds[_are_returns(levels)] = "given"
     is_unnamed = pd.isna(named) & (kinds != "given") & highest.notna()
-    is_wide, elasticity = _range_and_elasticity(levels.loc[:, kinds.isna()])
+    may_be_wide = highest > WIDE_RANGE * levels.min()
+    is_wide, elasticity = _range_and_elasticity(levels.loc[:, kinds.isna() & may_be_wide])
     kinds[elasticity.index[is_wide & (elasticity < RATE_ELASTICITY)]] = "absolute"
     kinds[elasticity.index[is_wide & (elasticity > PRICE_ELASTICITY)]] = "log"
     kinds[kinds.isna() & (highest > HIGHEST_RATE)] = "log"
@@ -93,7 +94,8 @@ def _range_and_elasticity(levels: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     That power is near 1 for a price, and near 0 for an interest rate.
     """
     middle, size = (levels + levels.shift()) / 2, levels.diff().abs()
-    place = middle.rank(pct=True, method="first")
+    # Only days with a change count, or a rate that rests on a floor would seem to move little at low levels.
+    place = middle.where(size > 0).rank(pct=True, method="first")
     low, high = place <= TAIL, place > 1 - TAIL
     level_ratio = middle.where(high).mean() / middle.where(low).mean()
     size_ratio = size.where(high).mean() / size.where(low).mean()

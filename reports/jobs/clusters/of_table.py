@@ -12,7 +12,7 @@ from reports.table_jobs import table_manifest
 from reports.wording import counted
 from risk import progress
 from risk.problems import InputError, Problem, first_few
-from risk.tables import ReadOptions, read_table
+from risk.tables import ReadOptions, Table, read_table
 from risk.tables.series import series_in
 from scenarios.clusters import series
 from scenarios.clusters.correlations import LEAST_MOVES
@@ -63,7 +63,7 @@ def table_clusters(
         if base is None and series.are_currencies(levels.columns):
             warnings.append("If these are rates against one currency, name it with --base to find its satellites")
     base = None if base is None or base.lower() == "none" else base.upper()
-    headers = {name: ["exchange rate"] for name in levels} if base else table.headers
+    headers = {name: ["exchange rate"] for name in levels} if base else _headers(table, levels.columns)
     kinds = pd.Series(kind, levels.columns) if kind else kinds_of_move(levels, headers)
     moves = series.moves_of(levels, kinds).iloc[-(window or len(levels)) :]
     if base:
@@ -91,6 +91,14 @@ def table_clusters(
         basis=basis,
     )
     return Result(tables, manifest)
+
+
+def _headers(table: Table, names: pd.Index) -> dict[str, list[str]]:
+    """Each series' header cells. In a long table they are those of its one column of numbers, such as `yield`."""
+    if any(name in table for name in names):
+        return table.headers
+    numbers = [column for column in table.columns if table.kind(column) == "number"]
+    return dict.fromkeys(names, table.headers[numbers[0]]) if len(numbers) == 1 else {}
 
 
 def _refuse_bad_base(base: str, moves: pd.DataFrame, kinds: pd.Series) -> None:

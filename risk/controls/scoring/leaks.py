@@ -154,7 +154,7 @@ def _count_if_one_class(is_marked: np.ndarray, labels: np.ndarray, label: int) -
     if own.mean() < LEAST_PARTIAL or strays > max((1 - NEARLY_ALL) * len(other), 1) or strays > count / 20:
         return 0
     p_value = special.bdtr(strays, count + strays, len(other) / (len(own) + len(other)))  # a binomial test
-    return count if p_value < BY_CHANCE else 0
+    return int(count) if p_value < BY_CHANCE else 0
 
 
 def _filled_in_later(column: FeatureColumn, labels: np.ndarray, positive: str) -> str:

@@ -210,6 +210,12 @@ def test_rates_that_stay_positive_move_by_differences_without_being_told():
     pd.testing.assert_frame_equal(plain.proxies, told.proxies)
 
 
+def test_rates_that_rest_on_a_floor_or_stand_in_a_column_of_yields_move_by_differences():
+    floored = (curves() - 0.5).clip(lower=0.01)
+    long = (curves() + 5).reset_index().melt("date", var_name="name", value_name="yield")
+    assert {reports.clusters(table).manifest["basis"] for table in (floored, long)} == {"Moves are differences"}
+
+
 def test_a_name_or_a_unit_tells_a_rate_from_a_price():
     rates = ["IR.USD.3M", "USOSFR2 Curncy", "10Y", "Bund yield", "Gilt (%)", "policy_rate", "VOL.EURUSD.3M.RR25"]
     prices = ["FX.EURUSD", "EURUSD 3M", "CAD rate", "EURUSD 1M vol (%)", "Bund price", "CLc1", "ACME"]
