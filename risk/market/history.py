@@ -204,7 +204,7 @@ class History:
         """The history read again up to a later day; this one if the market cannot be read for that day."""
         if day > self.as_of and day not in self._later and self.quotes.read_until:
             with suppress(InputError):
-                self._later[day] = History(self.quotes.read_until(day.item()))
+                self._later[day] = History(self.quotes.read_until(day.astype(datetime.date)))
         return self._later.get(day, self)
 
     def steps(self, names: Sequence[str], days: ArrayLike) -> pd.DataFrame:
