@@ -73,8 +73,6 @@ def publication_floor(amounts: np.ndarray, minimum: float = NIGRINI_MINIMUM) -> 
     """The size under which amounts were not published, if that distorts their digits; otherwise 0.
 
     A `minimum` above Nigrini's cuts the amounts off as a floor does.
-    - Negative ones are tested apart: they are bent the other way.
-    + Negative ones are tested apart, as their bias is opposite.
     """
     sizes = max((side[np.isfinite(side) & (side > 0) & (side >= minimum)] for side in (amounts, -amounts)), key=len)
     floor = find_floor(sizes, minimum)
@@ -110,7 +108,7 @@ def _tests_above(sizes: np.ndarray, floor: float) -> dict[str, DigitTest]:
 
 
 def benford(amounts: np.ndarray, minimum: float = NIGRINI_MINIMUM, floor: float = 0.0) -> Benford:
-    """Test the amounts of size `minimum` or more. Negative ones are tested apart: they are bent the other way.
+    """Test the amounts of size `minimum` or more. Negative ones are tested apart, as their bias is opposite.
 
     With a `floor`, amounts under it are left out, and the expected digits allow for the cut.
     """

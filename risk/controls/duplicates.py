@@ -88,10 +88,6 @@ def is_mistyped(one: str, other: str, *, same_day: bool, in_series: bool) -> boo
 
     A typo is one edit. Serial numbers also differ by one digit, so a changed digit counts only if the numbers are far
     apart and of the same day. `in_series` means three or more such numbers, as a rent has; then any typo needs one day.
-    - but for a slip. `days`
-    + but for a typo. `days`
-    - a slip at either end
-    + a typo at either end
     """
     if not (one and other):
         return same_day or not in_series
@@ -103,7 +99,7 @@ def is_mistyped(one: str, other: str, *, same_day: bool, in_series: bool) -> boo
 
 
 def near_repeats(texts: Texts, blocks: np.ndarray, days: np.ndarray | None = None) -> pd.DataFrame:
-    """Rows whose text is like that of an earlier row in their block, but for a slip. `days` has a code for each date.
+    """Rows whose text is like that of an earlier row in their block, but for a typo. `days` has a code for each date.
 
     A block with many texts is a run of serial numbers, all alike; there two texts must also have the same digits.
     """
@@ -144,7 +140,7 @@ def _alike(texts: Texts, rows: np.ndarray, blocks: np.ndarray) -> pd.DataFrame:
     rows, blocks = rows[shared], blocks[shared]
     plain = texts.plain.take(texts.codes[rows])
     candidates = []
-    for words in plain, pc.utf8_reverse(plain):  # a slip at either end leaves two texts neighbours in one order
+    for words in plain, pc.utf8_reverse(plain):  # a typo at either end leaves two texts neighbours in one order
         order = pc.sort_indices(pa.table({"block": blocks, "words": words}), _BY_BLOCK_AND_WORDS).to_numpy()
         row, block = rows[order], blocks[order]
         for step in range(1, NEIGHBOURS + 1):

@@ -33,8 +33,6 @@ class AuditLedger:
     """The columns that the audit tests.
 
     `rows` are the user's row numbers. `cells` has codes for every column. `group` and `text` are (codes, texts).
-    - equal amounts alone are the NFF's business
-    + the NFF reports equal amounts
     """
 
     rows: np.ndarray
@@ -94,7 +92,7 @@ def _duplicates(ledger: AuditLedger) -> pd.DataFrame:
         if values is not None:  # a blank equals nothing
             codes, distinct = pd.factorize(values)
             named[name] = np.where(codes < 0, len(distinct) + np.arange(size), codes)
-    only_amounts = "exact" in duplicates_not_sought(ledger)  # equal amounts alone are the NFF's business
+    only_amounts = "exact" in duplicates_not_sought(ledger)  # the NFF reports equal amounts
     found = {"exact": repeats(np.arange(size) if only_amounts else combined(ledger.cells))}
     if "text" in named or len(named) == 3:
         found["same"] = repeats(combined(list(named.values())))

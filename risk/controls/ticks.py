@@ -15,7 +15,7 @@ LONGEST_SPIKE = 3  # quotes
 AROUND = 20  # moves on each side that say what is usual
 LEAST_PRECEDENTS = 3
 LEAST_REPEATS = 3
-STALE_CHANCE = 1e-5  # repeats less likely than this, given the series' habit, are stale
+STALE_CHANCE = 1e-5  # repeats less likely than this, given how often the series repeats, are stale
 
 
 class Span(NamedTuple):
@@ -96,8 +96,5 @@ def stale_runs(moves: np.ndarray) -> list[Span]:
 
 
 def repeat_probability(still: np.ndarray) -> float:
-    """The probability that a quote repeats the one before, smoothed so that it is never 0.
-    - given the series' habit, are stale
-    + given how often the series repeats, are stale
-    """
+    """The probability that a quote repeats the one before, smoothed so that it is never 0."""
     return float((still.sum() + 0.5) / (len(still) + 1))

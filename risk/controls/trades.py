@@ -178,7 +178,7 @@ def off_market(
 ) -> pd.DataFrame:
     """Strikes that lie many `deviations` from the `forward` of the trade date, or of today if that is not `known`.
 
-    Trades without a date are also measured against their like, whose scatter shows how old the book is.
+    Undated trades are also scaled by the distances of the other undated ones, which show how old the book is.
     """
     space = portfolio.space
 
@@ -205,8 +205,6 @@ def _distances(book: Book, marks: Marks, history: History, among: np.ndarray) ->
     """Each strike's log distance from the forward, in standard deviations.
 
     An option may be struck as far away as the price can move in its life, and a forward only by a few days' move.
-    - Trades without a date are also measured against their like, whose scatter shows how old the book is.
-    + Undated trades are also scaled by the distances of the other undated ones, which show how old the book is.
     """
     among = among & (book.trades["strike"].notna() & (book.trades["status"] != SETTLING)).to_numpy()
     rows = book.priced[among[book.priced]]

@@ -17,7 +17,7 @@ from risk.controls.anomalies.thresholds import (
 from risk.controls.robust import MAD_TO_SIGMA, running_median, runs
 
 FEW_STRETCHES = 3
-LARGEST = 3  # so many of the largest misses in each direction are no habit, however noisy their surroundings
+LARGEST = 3  # residuals in each direction that stay flagged, however noisy their surroundings
 
 
 def verdict(level: np.ndarray, residuals: np.ndarray, stretch: np.ndarray, found: tuple[Season, ...]) -> Verdict:
@@ -30,13 +30,12 @@ def verdict(level: np.ndarray, residuals: np.ndarray, stretch: np.ndarray, found
     signed = misses / scale / threshold
     passing = np.count_nonzero((np.abs(signed) > 1) | (stretch > 1))
 
-    sides = np.maximum(signed, 0.0), np.maximum(-signed, 0.0)  # a habit of leaps does not excuse a dip
+    sides = np.maximum(signed, 0.0), np.maximum(-signed, 0.0)  # frequent rises must not hide a fall
     heights = peaks(stretch, 1.0)
-    stretch_multiplier = threshold_multiplier(
-        np.append(heights, np.ones(len(heights))), FEW_STRETCHES, len(heights)
-    )  # near misses abound
+    with_near_misses = np.append(heights, np.ones(len(heights)))  # as many stretches again just fail to pass
+    stretch_multiplier = threshold_multiplier(with_near_misses, FEW_STRETCHES, len(heights))
     raised = stretch_multiplier * max(point_multiplier(side[stretch <= 1]) for side in sides)
-    if raised > 1:  # so restless a series has many odd spells, and only those that rival the worst are news
+    if raised > 1:  # the series has many odd stretches, so only those near the worst are flagged
         bar = max(raised, stretch.max() / GAP)
         stretch = stretch / np.where(stretch > bar, raised, bar)
     multipliers = [point_multiplier(side[stretch <= 1]) for side in sides]
@@ -54,16 +53,7 @@ def verdict(level: np.ndarray, residuals: np.ndarray, stretch: np.ndarray, found
 
 
 def _local_threshold(scores: np.ndarray, scale: np.ndarray, most: float) -> np.ndarray | float:
-    """What each score must pass, from 1 to `most`: raised only where other high scores are near.
-    - so many of the largest misses in each direction are no habit, however noisy their surroundings
-    + residuals in each direction that stay flagged, however noisy their surroundings
-    - a habit of leaps does not excuse a dip
-    + frequent rises must not hide a fall
-    - near misses abound
-    + the ones stand for near misses
-    - so restless a series has many odd spells, and only those that rival the worst are news
-    + the series has many odd stretches, so only those near the worst are flagged
-    """
+    """What each score must pass, from 1 to `most`: raised only where other high scores are near."""
     if most == 1:
         return most
     bar = np.clip(GAP * highest_nearby(scores), 1.0, most)

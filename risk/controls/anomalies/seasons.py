@@ -18,7 +18,7 @@ LEAST_CYCLES = 3
 LONGEST_SHORT_SEASON = 53  # grid points: the weeks of a year
 LEAST_TREND_REACH = 6
 NEAR_CYCLES = 5
-OUTLIER = 3.5  # residuals of more spreads than this take no part in a fit
+OUTLIER = 3.5  # standard deviations; larger residuals take no part in a fit
 WORTHWHILE = 0.93  # a more flexible model must shrink the residuals to this share
 ROUNDING = 1e-4  # of the standard deviation: smaller residuals are those of an exact pattern
 SIGNIFICANCE = 1e-4  # strict, because the period is the best of many
@@ -303,10 +303,7 @@ def _without_zigzag(medians: np.ndarray) -> np.ndarray:
 def _smooth(
     values: np.ndarray, weights: np.ndarray, reach: int, prior: np.ndarray, *, sloped: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A local linear fit or mean down the first axis, with and without each point; `prior` where none is near.
-    - residuals of more spreads than this take no part in a fit
-    + standard deviations; larger residuals take no part in a fit
-    """
+    """A local linear fit or mean down the first axis, with and without each point; `prior` where none is near."""
     steps = (np.arange(len(values)) - len(values) // 2).reshape(-1, *[1] * (values.ndim - 1))
     count, total = running_sum(weights, reach), running_sum(weights * values, reach)
     if sloped:

@@ -9,7 +9,7 @@ from risk.controls.robust import MAD_TO_SIGMA, running_median, running_sum, runs
 FALSE_ALARM = 0.01  # the chance that a series of normal noise shows any odd point
 TAIL = 0.1  # the share of the values that may be anomalies without raising the threshold
 NEIGHBOURS = 20
-FEW, RARE = 10, 0.001  # so many odd points, or this share of the values, are never a habit
+FEW, RARE = 10, 0.001  # so many odd points, or this share of the values, never raise the threshold
 MOST = 0.003  # the share that may be odd points if they come in a few bursts
 SHARE_APART, MOST_APART = 0.04, 40  # so many may be odd points if a clear gap parts them from all the others
 GAP = 1.5  # the ratio of two scores that makes a clear gap
@@ -73,10 +73,7 @@ def point_multiplier(scores: np.ndarray) -> float:
 
 
 def highest_nearby(scores: np.ndarray) -> np.ndarray:
-    """The highest score in the surrounding tenth of the series, leaving out the nearest neighbours.
-    - are never a habit
-    + never raise the threshold
-    """
+    """The highest score in the surrounding tenth of the series, leaving out the nearest neighbours."""
     reach, skip = max(len(scores) // 20, NEIGHBOURS), 3
     highest = ndimage.maximum_filter1d(np.pad(scores, reach + skip), reach, origin=-(reach // 2))
     return np.maximum(highest[: len(scores)], highest[reach + 2 * skip + 1 :][: len(scores)])

@@ -9,15 +9,12 @@ from risk.controls.anomalies.seasons import Season
 
 DAY = pd.Timedelta(days=1)
 YEAR = 365.25 * DAY
-MOST_SPARSE = 20  # grid points a value
+MOST_SPARSE = 20  # grid points for each value; a sparser series is taken row by row
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """An even grid. `slots` is each value's grid point, and `calendar` holds the seasons that the spacing suggests.
-    - # grid points a value
-    + # grid points for each value; a sparser series is taken row by row
-    """
+    """An even grid. `slots` is each value's grid point, and `calendar` holds the seasons that the spacing suggests."""
 
     slots: np.ndarray
     step: str

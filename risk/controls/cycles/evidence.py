@@ -32,7 +32,7 @@ class NullModel:
         )
         self.changes_within = [np.sort(change[(gap >= 0) & (gap <= most)]) for most in self.gaps]
         self.dated_draws = max(int(np.isfinite(gap).sum()), 1)
-        # Few transfers say little about habits, so lean towards amounts that spread over a factor of e.
+        # With few transfers, shrink towards a prior in which amounts spread over a factor of e.
         self.trust = network.passed_on / (network.passed_on + 50)
         self.density = 0.4 / max(float(change.std()) if len(change) else 0.0, 1.0)
         self.all_logs, self.all_times = np.sort(self.logs), np.sort(network.time[np.isfinite(network.time)])
@@ -42,14 +42,7 @@ class NullModel:
         self.payments, self.receipts = np.bincount(network.payer), np.bincount(network.payee)
 
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Receipts, each with a random payment by its payee. Payments straight back are left out.
-        - Few transfers say little about habits, so lean towards amounts that spread over a factor of e.
-        + With few transfers, shrink towards a prior in which amounts spread over a factor of e.
-        - If little is passed on, the lap itself makes the habit. So lean towards payments at any of the file's times.
-        + With few transfers the lap itself dominates the sample, so shrink towards payments at random times.
-        - a like amount and a near date are one fact
-        + amount and date are not independent evidence
-        """
+        """Receipts, each with a random payment by its payee. Payments straight back are left out."""
         network, random = self.network, np.random.default_rng(0)
         order = np.argsort(network.payer, kind="stable")
         starts = np.searchsorted(network.payer[order], np.arange(network.parties + 1))
@@ -88,7 +81,7 @@ class NullModel:
         level = np.searchsorted(self.gaps, wait)
         usual = (np.array([len(each) for each in self.changes_within]) + 1) / (self.dated_draws + 1)
         window = time[:, :-1], time[:, :-1] + wait[:, None]
-        # If little is passed on, the lap itself makes the habit. So lean towards payments at any of the file's times.
+        # With few transfers the lap itself dominates the sample, so shrink towards payments at random times.
         at_random = (_count(self.all_times, *window) / len(self.all_times)).max(axis=1)
         usual = self.trust * usual[level] + (1 - self.trust) * np.minimum(at_random, usual[level])
         # A party that is busy only for a while pays soon after everything.
@@ -104,7 +97,7 @@ class NullModel:
         network, before, after = self.network, laps[:, :-1], laps[:, 1:]
         low, high = low - SLACK, high + SLACK
         usual = _count(self.changes, low, high) / self.draws
-        if level is not None:  # where money is passed on at once, a like amount and a near date are one fact
+        if level is not None:  # where money is passed on at once, amount and date are not independent evidence
             for each, changes in enumerate(self.changes_within):
                 here = level == each
                 usual[here] = np.maximum(usual[here], (_count(changes, low[here], high[here]) - 2) / (len(changes) + 1))

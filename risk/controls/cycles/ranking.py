@@ -13,8 +13,8 @@ from risk.controls.cycles import context, evidence, search
 from risk.controls.cycles.network import Network
 
 FINDING = 2.0  # a surprise; chance gives a cycle this odd in about one file of a hundred
-OUT_OF_ORDER = 0.4  # of the score is left
-MOST, HALF = 0.82, 0.5  # of a cycle's pairs must be odd in size, or stray; by luck some go with the flow
+OUT_OF_ORDER = 0.4  # the share of its score that a cycle keeps if its dates are out of order
+MOST, HALF = 0.82, 0.5  # the shares of a cycle's pairs that must be unusual in size, or that must stray
 MOST_SCORED = 300  # of each length, beside those that are nearly findings
 CROWD, MOST_SHIFT = 100, np.log(1e4)
 ONE_WAY = 1.5  # times as much must go round a cycle as against it
@@ -145,9 +145,9 @@ class _Scorer:
         signs = dict(zip(SIZE_SIGNS, strongest, strict=True)) | {
             "stray": evidence.of_pairs(self.rarity.stray[pairs], HALF)
         }
-        # The context's own cycles are no rivals to one that strays from it.
+        # A cycle that strays is not compared with the many that follow the large-scale flow.
         rivals = np.where(signs["stray"] > 0, 1.0, max(self.return_probabilities[length] / length, 1.0))
-        tries = 2 * (length - self.lengths[0] + 2)  # short cycles get most of the benefit of the doubt
+        tries = 2 * (length - self.lengths[0] + 2)  # a multiple-testing correction that favours short cycles
         odds = -np.log(self.network.payees[self.network.ends[0][pairs]]).sum(axis=1) - np.log(rivals * tries)
         return odds + sum(signs.values()), signs
 
@@ -213,14 +213,6 @@ def _empirical_null_shift(log_odds: np.ndarray) -> float:
 
     They are then normal for this file: an empirical null (Efron, Large-Scale Inference). The shift is capped, so that
     clear rings are found however many there are.
-    - # of the score is left
-    + # the share of its score that a cycle keeps if its dates are out of order
-    - # of a cycle's pairs must be odd in size, or stray; by luck some go with the flow
-    + # the shares of a cycle's pairs that must be unusual in size, or that must stray
-    - # The context's own cycles are no rivals to one that strays from it.
-    + # A cycle that strays is not compared with the many that follow the large-scale flow.
-    - short cycles get most of the benefit of the doubt
-    + a multiple-testing correction that favours short cycles
     """
     if len(log_odds) < CROWD:
         return 0.0

@@ -3,8 +3,6 @@
 At each hop, a chain's weight is multiplied by how closely the next transfer matches in amount and time, and divided by
 the number of the party's payments. Chance chains fall below the least weight within a few hops, so the work is linear
 in the number of transfers. The weights only guide the search; `evidence` does the scoring.
-- of its weight, a chain may spend only so much on poor hops
-+ caps the weight that good hops can save up to carry a chain over poor ones
 """
 
 import numpy as np
@@ -18,7 +16,7 @@ NEAREST = 12  # at a busy party, so many transfers are tried on each side of an 
 LEAST_WEIGHT = 0.01  # a chain of less weight is given up
 LEAST_LAP_WEIGHT = 1e-3
 HOP_DISCOUNT = 0.5  # on each hop, or lucky matches would keep chance chains alive
-MOST_CREDIT = 1.0  # of its weight, a chain may spend only so much on poor hops
+MOST_CREDIT = 1.0  # caps the weight that good hops can save up to carry a chain over poor ones
 CLOSE = 0.2  # a match counts once no more than this share of transfers would make it
 STARTS_AT_ONCE = 20_000
 AMOUNT, TIME, EARLIER, UP_TO, TIES, GAIN = range(6)

@@ -14,8 +14,8 @@ from risk.controls.scoring.measures import auc
 
 LEAKING_AUC = 0.99
 NEARLY_ALL = 0.999
-LEAST_ROWS = 30  # from which to say that nearly all are alike
-LEAST_SHARE = 0.2  # of one class must differ from them
+LEAST_ROWS = 30  # fewer cannot show that nearly all rows have one value
+LEAST_SHARE = 0.2  # of a class, that must differ from the uninspected rows for a leak
 FEW_VALUES, LEAST_MARKED = 10, 10  # a status has few values; so many rows with one of them are more than chance
 LEAST_PARTIAL = 0.05  # of a class: a partial leak on fewer rows hardly moves the AUC
 BY_CHANCE = 1e-5  # the p-value under which marked rows are too many to be all of one class by chance
@@ -73,12 +73,7 @@ def _revision_pairs(columns: list[FeatureColumn]) -> Iterator[tuple[FeatureColum
 
 
 def _ingredients(leak: FeatureColumn, others: list[FeatureColumn], rows: np.ndarray) -> list[str]:
-    """Two columns whose regression fits the leak, or its log, almost exactly and far better than either alone.
-    - # from which to say that nearly all are alike
-    + # fewer cannot show that nearly all rows have one value
-    - # of one class must differ from them
-    + # of a class, that must differ from the uninspected rows for a leak
-    """
+    """Two columns whose regression fits the leak, or its log, almost exactly and far better than either alone."""
     rows = rows[:: len(rows) // MOST_SAMPLED + 1]
     table = pd.DataFrame(np.column_stack([column.values[rows] for column in (leak, *others)]))
     for scaled in (table, np.log(table.where(table > 0))) if len(others) > 1 else ():

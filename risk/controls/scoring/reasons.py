@@ -6,11 +6,11 @@ from risk.controls.scoring.columns import FeatureColumn
 from risk.controls.scoring.features import Feature
 from risk.controls.scoring.model import BLANK, Model
 
-ORDINARY_ROWS = 8  # that a value is put into
+ORDINARY_ROWS = 8  # the background rows in which a feature's effect is measured
 MOST_CLEAN_ROWS = 2_000  # that show what is usual
 CLOSELY_EXPLAINED = 2_000  # of the highest rows of each model
 MOST_REASONS = 3
-LEAST_RISE = 0.4  # in log odds, so half as likely again: of a row that has reasons, and of any reason but its first
+LEAST_RISE = 0.4  # log odds (1.5 times): the least rise of a row with reasons, and of each reason after the first
 LEAST_SHARE = 0.15  # of the first reason's effect
 ROWS_AT_A_TIME = 65_536
 NO_REASON = "nothing stands out"
@@ -84,12 +84,7 @@ def _usual_bin(effects: np.ndarray, bins: np.ndarray) -> int:
 
 
 def _worded(topics: list[Feature], effects: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Each row's reasons as one text. `effects` has a row for each topic, and is overwritten.
-    - # that a value is put into
-    + # the background rows in which a feature's effect is measured
-    - # in log odds, so half as likely again: of a row that has reasons, and of any reason but its first
-    + # log odds (1.5 times): the least rise of a row with reasons, and of each reason after the first
-    """
+    """Each row's reasons as one text. `effects` has a row for each topic, and is overwritten."""
     reasons, rows = np.full(len(positions), "many small things together", object), np.arange(len(positions))
     for effect, topic in zip(effects, topics, strict=True):
         if topic.is_usual is not None:

@@ -22,7 +22,7 @@ MOST_WEIGHT = 10  # rows of one text; more would add little, and make the kernel
 MOST_AT_ONCE = 12_000  # labelled texts in one factorisation, which takes 600 MB
 MOST_PAIRS = 2**24  # of texts, compared at a time outside it
 LEAST_TO_CALIBRATE = 30  # rows
-STIFFNESS = 5.0  # the penalty that keeps a few rows from moving the line of `_confidence` far
+STIFFNESS = 5.0  # the ridge penalty on Platt scaling, which keeps a few rows from moving it far
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def classify(similarity: Similarity, texts: np.ndarray, labels: np.ndarray) -> P
     evidence = variance[text, None] * np.minimum(rows, MOST_WEIGHT)
     scores = as_new[text] + evidence / (evidence + RIDGE) * (twins / np.maximum(rows, 1) - as_new[text])
 
-    # A repeated text is far easier than a new one, so each has its own way from scores to probabilities.
+    # A repeated text is far easier than a new one, so the two are calibrated apart.
     predicted, is_repeated, size = scores.argmax(axis=1), rows[:, 0] > 0, np.bincount(case_of)
     each_text_once = size[known] / (rows[known, 0] + 1)
     confidence = _confidence(scores, as_new[text[known]], label[known], each_text_once)
@@ -129,12 +129,7 @@ def _confidence(scores: np.ndarray, seen: np.ndarray, labels: np.ndarray, rows: 
 
 
 def _nearest(similarity: Similarity, texts: np.ndarray, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """For each text, the most similar other text of its class, or -1.
-    - # the penalty that keeps a few rows from moving the line of `_confidence` far
-    + # the ridge penalty on Platt scaling, which keeps a few rows from moving it far
-    - so each has its own way from scores to probabilities
-    + so the two are calibrated apart
-    """
+    """For each text, the most similar other text of its class, or -1."""
     nearest = np.full(len(texts), -1)
     for each in np.unique(classes):
         members = np.flatnonzero(counts[:, each])
