@@ -219,9 +219,7 @@ def _is_significant(season: Season, residuals: np.ndarray, without: SeasonalMode
     if before.mean() < ROUNDING * np.nanstd(values) or _fails_anova(season, plain):
         return False
     signs = np.sign(residuals[known])
-    autocorrelation = np.sin(
-        np.pi / 2 * max(np.mean(signs[1:] * signs[:-1]), 0.0)
-    )  # the autocorrelation, from signs alone
+    autocorrelation = np.sin(np.pi / 2 * max(np.mean(signs[1:] * signs[:-1]), 0.0))  # from signs alone
     phases = season.count(residuals)
     cycles = known.sum() / phases
     freedom = max((phases - 1) * (1 - autocorrelation**2) / (1 + autocorrelation**2), 1.0)
