@@ -114,7 +114,7 @@ class Day:
     @cached_property
     def limits(self) -> list[Limit]:
         """The limits in force on this day."""
-        return in_force(self.config.limits, self.as_of)
+        return in_force(self.config.limits, self.as_of, self.config.var)
 
     @property
     def complete(self) -> bool:

@@ -42,7 +42,7 @@ def check(day: Day, plan: StressPlan | None) -> None:
         day.limits, books=books, families=families, market=day.market, is_quoted=is_quoted,
         explains=day.config.explain.in_run, reported=reported,
     )  # fmt: skip
-    if problems := problems + clashes(day.config.limits):
+    if problems := problems + clashes(day.config.limits, var):
         raise InputError(problems)
 
 
@@ -70,13 +70,13 @@ def add(result: Result, day: Day, risks: Risks, var: VarRun, coverage: Coverage 
     result.findings += gap_findings(table)
     result.manifest["warnings"] += [
         f"The limit {limit_on(limit.label, limit.book)} ended on {limit.until}, and none has replaced it"
-        for limit in lapsed_limits(day.config.limits, day.as_of)
+        for limit in lapsed_limits(day.config.limits, day.as_of, day.config.var)
     ]
 
 
 def _approvals(day: Day) -> pd.DataFrame:
     """For each limit in force: its dates, who approved it and why, and the threshold that follows its last day."""
-    afterwards = thresholds_afterwards(day.config.limits, day.as_of)
+    afterwards = thresholds_afterwards(day.config.limits, day.as_of, day.config.var)
     rows = [
         (limit.first_day, limit.until, afterwards.get(limit.key), limit.approved_by or "", limit.comment or "")
         for limit in day.limits

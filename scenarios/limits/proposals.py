@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from risk.book import TOTAL
+from risk.book import TOTAL, book_spellings
 from risk.market.factors import inverted
 from risk.market.history import History
 from scenarios.limits.settings import Limit
 from scenarios.stress.correlations import FAMILY
 from scenarios.stress.extremes import Extreme
+from scenarios.var.settings import VarSettings
 
 SMALLEST_WEIGHT = 0.05  # of the largest loss among a book's siblings, so that a flat book may still trade
 
@@ -81,6 +82,14 @@ def as_limits(
         )
         limits.append(Limit(book=TOTAL, **what, threshold=threshold))
     return limits
+
+
+def labels_as_in(current: Sequence[Limit], proposed: Sequence[Limit]) -> list[str]:
+    """For each proposed limit, the label of the current one that measures the same thing, or else its own."""
+    var = VarSettings()  # no VaR limit is proposed, so its defaults do not matter
+    spelt = book_spellings({limit.book for limit in (*current, *proposed)})
+    labels = {(spelt[limit.book], limit.definition(var)): limit.label for limit in reversed(current)}
+    return [labels.get((spelt[limit.book], limit.definition(var)), limit.label) for limit in proposed]
 
 
 def rounded_down(amount: float) -> float:

@@ -1,16 +1,20 @@
 """The `limits` section of the config."""
 
 import datetime
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from risk.book import TOTAL
+from risk.market.factors import inverted
 from risk.market.settings import CurrencyCode, Name
 from risk.settings import Settings
 from scenarios.limits.tenors import TenorBucket
+from scenarios.var.settings import VarSettings
 
 GREEK_MEASURES = ("delta", "gamma", "vega", "theta", "rho_dom", "rho_for")
+STRESS_FAMILIES = {"evt", "replay", "hypothetical", "correlation"}
 APPLIES_TO = {
     "scenarios": ("stress",),
     "method": ("var", "es"),
@@ -100,15 +104,26 @@ class Limit(Settings):
         return self
 
     @property
-    def what(self) -> str:
-        """The measure, and whatever narrows it."""
+    def label(self) -> str:
+        """The name, or else the measure and whatever narrows it, as they were written."""
         horizon, period = self.horizon and f"{self.horizon}d", self.period != "day" and self.period
         narrowed = *(self.scenarios or ()), self.method, self.confidence, horizon, self.underlying, self.currency
-        return " ".join(str(part) for part in (self.measure, *narrowed, self.tenor, period) if part)
+        return self.name or " ".join(str(part) for part in (self.measure, *narrowed, self.tenor, period) if part)
 
-    @property
-    def label(self) -> str:
-        return self.name or self.what
+    def definition(self, var: VarSettings) -> str:
+        """What is measured, in one spelling and with the defaults filled in. The journal stores it: keep its form."""
+        parts: list[object] = [self.measure, self.currency, self.period != "day" and self.period]
+        if self.measure in ("var", "es"):
+            levels = var.confidence if self.measure == "var" else var.es_confidence
+            parts += [self.method or var.methods[0], self.confidence or levels[0], self.horizon or var.horizon[0]]
+        patterns = {pattern.lower() for pattern in self.scenarios or ["*"]}
+        if "*" not in patterns and not patterns >= STRESS_FAMILIES:
+            parts += sorted(patterns)
+        if name := self.underlying:
+            parts.append(min(name, inverted(name)) if len(name) == 6 else name)
+        if (bucket := TenorBucket.parse(self.tenor or "0+")) != (0, math.inf):
+            parts.append(f"{bucket.shortest:g}-{bucket.longest:g} days")
+        return "|".join(str(part) for part in parts if part)
 
     @property
     def key(self) -> tuple[str, str]:

@@ -107,7 +107,7 @@ def evt(
             day = replace(
                 day, setup=replace(configured, config=configured.config.with_books_spelt_as(day.book.tree.leaves))
             )
-        current = day.limits if day else in_force(configured.config.limits, approved.fitted)
+        current = day.limits if day else in_force(configured.config.limits, approved.fitted, configured.config.var)
         proposal.review(result, current, limits, day, risks, coverage)
     if not should_write(write, config, out):
         return result

@@ -16,6 +16,7 @@ from reports.wording import counted, limit_on
 from risk.book import book_spellings
 from risk.problems import InputError
 from scenarios.limits.gaps import material_gaps
+from scenarios.limits.proposals import labels_as_in
 from scenarios.limits.settings import Limit
 from scenarios.limits.usage import measure_limits, source_table
 from scenarios.stress.coverage import Coverage
@@ -62,6 +63,7 @@ def review(
     now = _measured(current, day, _as_the_run_has_it(current, day, risks, notes) if day else {}, [""] * len(current))
     then = _measured(proposed, day, risks, gaps)
     now["book"] = now["book"].map(book_spellings(now["book"], then["book"])).astype("str")
+    then["limit"] = labels_as_in(current, proposed)
     now = now.drop(columns="uncovered").rename(columns={"threshold": "current", "status": "current_status"})
     then = then.rename(columns={"threshold": "proposed", "status": "proposed_status"})
     both = then.merge(now, "outer", ["book", "limit"], suffixes=("", "_now"))

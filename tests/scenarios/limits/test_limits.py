@@ -1,3 +1,4 @@
+import datetime
 import subprocess
 import sys
 
@@ -9,7 +10,10 @@ from typer.testing import CliRunner
 import reports
 from reports.cli import app
 from risk.problems import InputError
+from scenarios.limits.in_force import in_force
+from scenarios.limits.settings import Limit
 from scenarios.limits.usage import days_in_breach
+from scenarios.var.settings import VarSettings
 from tests import FIRST_DAY, ROOT
 from tests.support.days import with_moves
 from tests.support.small import FLAT, quotes, trades
@@ -186,6 +190,8 @@ def test_a_dated_limit_replaces_the_standing_one_while_it_lasts():
     [
         ([{"from": "2025-09-02", "until": "2025-09-01"}], "swap them"),
         ([{"from": "2026-01-02"}, {"from": "2026-01-02", "until": "2026-02-01"}], "set twice"),
+        ([{"tenor": "1Y"}, {"tenor": "12M"}], "set twice"),
+        ([{"name": "Soft"}, {"name": "Hard"}, {"from": "2026-01-02"}], "could replace Soft or Hard"),
         ([{"tenor": "6M-1M"}], "not a tenor bucket"),
         ([{"tenor": "20Y+"}], "no such pillar"),
         ([{"period": "month"}], "period applies to stop_loss"),
@@ -300,3 +306,33 @@ def test_the_paper_sets_each_proposal_beside_the_current_limit_and_todays_use(tm
     (tmp_path / table.name).write_text(table.read_text().replace("+0.0", "+0.1"))
     with pytest.raises(InputError, match="not the table of joint moves that was approved"):
         run(cash(JPY=-1e9), include=alone, output=tmp_path / "elsewhere")
+
+
+@pytest.mark.parametrize(
+    ("standing", "dated"),
+    [
+        ({"measure": "var"}, {"confidence": "90%"}),
+        ({"measure": "es", "method": "historical", "name": "Tail"}, {"method": None, "horizon": 1, "name": None}),
+        ({"measure": "delta", "underlying": "EURUSD"}, {"underlying": "usdeur"}),
+        ({"measure": "vega", "tenor": "1M-1Y"}, {"tenor": "1m to 12m"}),
+        ({"measure": "pv01"}, {"tenor": "0+"}),
+        ({"measure": "stop_loss"}, {"period": "day"}),
+        ({"measure": "stress", "scenarios": ["evt", "replay"]}, {"scenarios": ["Replay", "EVT"]}),
+        ({"measure": "stress"}, {"scenarios": "*"}),
+        ({"measure": "stress"}, {"scenarios": ["evt", "replay", "hypothetical", "correlation"]}),
+        ({"measure": "theta", "name": "Decay", "from": "2025-01-01"}, {"name": None}),
+    ],
+)
+def test_a_dated_limit_replaces_the_standing_one_however_it_is_spelt(standing, dated):
+    limits = [Limit(**standing, threshold=1), Limit(**standing | dated | {"from": "2025-09-15"}, threshold=2)]
+    (held,) = in_force(limits, datetime.date(2025, 9, 17), VarSettings(confidence=[0.9, 0.99]))
+    assert (held.threshold, held.label) == (2, limits[0].label)
+
+
+def test_a_default_that_is_spelt_out_is_the_same_limit_and_another_value_is_not():
+    var = {"window": 20, "confidence": [0.9, 0.95], "es_confidence": 0.9}
+    dated = [{"confidence": level, "threshold": 1e9, "until": "2025-09-30"} for level in var["confidence"]]
+    limits = [{"measure": "var", "threshold": 1} | limit for limit in ({}, *dated)]
+    table = run(cash(EUR=1e6), MARKET, var=var, limits=limits)["limits"]
+    assert table[["limit", "status"]].to_numpy().tolist() == [["var", "ok"], ["var 0.95", "ok"]]
+    assert table["threshold_after"][0] == 1
