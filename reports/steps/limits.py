@@ -16,6 +16,7 @@ from risk.market.kinds import Kind
 from risk.problems import InputError
 from scenarios.limits.drivers import limit_drivers
 from scenarios.limits.gaps import material_gaps
+from scenarios.limits.identity import with_definitions
 from scenarios.limits.in_force import clashes, lapsed_limits, thresholds_afterwards
 from scenarios.limits.usage import days_in_breach, limit_problems, measure_limits
 from scenarios.stress.coverage import Coverage
@@ -51,10 +52,11 @@ def add(result: Result, day: Day, risks: Risks, var: VarRun, coverage: Coverage 
     period_pnl.add_table()
     gaps = material_gaps(limits, coverage)
     table = measure_limits(limits, result, day.market, gaps, complete=day.complete)
-    earlier = ConsecutiveDays(day.output, day.as_of, "limits", result.manifest["warnings"])
-    table["days_in_breach"] = days_in_breach(table, earlier)
+    earlier = ConsecutiveDays(day.output, day.as_of, result.manifest["warnings"])
+    today = with_definitions(table, result.manifest["settings"])
+    table["days_in_breach"] = days_in_breach(today, earlier)
     # A count is open-ended if it would have grown, had the day that cannot be read been like today.
-    longer = days_in_breach(table, [*earlier, table]) if earlier.ended_at else table["days_in_breach"]
+    longer = days_in_breach(today, [*earlier, today]) if earlier.ended_at else table["days_in_breach"]
     or_later = (table["days_in_breach"] < longer).map({True: " or later", False: ""})
     tight = [limit for limit, used in zip(limits, table["utilisation"], strict=True) if used >= limit.warning]
     drivers = limit_drivers(tight, result, day.portfolio, risks, day.market, var.tail, period_pnl.by_trade)

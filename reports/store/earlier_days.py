@@ -9,6 +9,7 @@ import pandas as pd
 
 from reports import store
 from risk.problems import InputError, Problem
+from scenarios.limits.identity import with_definitions
 
 DAYS_OF_HISTORY = 250  # the report charts so many from their manifests
 DAYS_CHECKED_WHOLE = 10
@@ -28,23 +29,23 @@ def name_damaged_days(output: Path, as_of: date, notes: list[str]) -> None:
 
 @dataclass
 class ConsecutiveDays:
-    """Yields one table from each earlier day, the latest first, to count consecutive days in breach.
+    """Yields the table `limits` of each earlier day, the latest first, to count consecutive days in breach.
 
     It stops at a day that cannot be read, since that day may have ended the breach. `ended_at` then names the day.
     """
 
     output: Path
     as_of: date
-    table: str
     notes: list[str]
     ended_at: str | None = field(default=None, init=False)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         for folder in folders_before(self.output, self.as_of):
-            if (stored := store.load_or_skip(folder, [self.table], self.notes)) is None:
+            if (stored := store.load_or_skip(folder, ["limits"], self.notes)) is None:
                 self.ended_at = folder.name
                 return
-            yield from stored.values()
+            if "limits" in stored:
+                yield with_definitions(stored["limits"], stored.manifest["settings"])
 
 
 def stored_day(output: Path, wanted: date | None) -> Path:

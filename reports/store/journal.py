@@ -2,7 +2,7 @@
 
 It lies beside the days, since a rerun replaces a day's folder. Each entry is a file of its own, which is renamed into
 place and never changed. A version without an entry, such as one that a killed run or an earlier release stored, is
-read from its folder, and the next writer records it.
+read from its folder, and the next writer records it. So is one whose entry does not say what its limits measure.
 """
 
 import hashlib
@@ -20,7 +20,8 @@ from reports import store
 from reports.result import Result
 from reports.store import folders
 from risk.problems import InputError, Problem
-from scenarios.limits.breaches import LimitState, Version
+from scenarios.limits.breaches import Version
+from scenarios.limits.identity import LimitState, with_definitions
 
 FOLDER = "journal"
 DAYS_SEARCHED_AGAIN = 10  # a run looks for unrecorded versions in so many of the recorded days
@@ -82,16 +83,21 @@ def read(output: Path, notes: list[str] | None = None, *, around: date | None = 
             entry = _read_entry(path)
             journal.versions.append(entry) if isinstance(entry, Version) else journal.signatures.append(entry)
     known = {(version.as_of, version.id): version for version in journal.versions}
+    outdated = {key for key, version in known.items() if not all(state.definition for state in version.limits)}
     days = store.days(output)
     if around and len(journal.versions) + len(journal.signatures) == len(paths):
-        settled = {day for day, _ in known} - {around, *days[-DAYS_SEARCHED_AGAIN:]}
+        settled = {day for day, _ in known} - {day for day, _ in outdated} - {around, *days[-DAYS_SEARCHED_AGAIN:]}
         days = [day for day in days if day not in settled]
     ids: dict[date, set[str]] = {day: set() for day in days}
-    for day, id in known:
+    for day, id in known.keys() - outdated:
         ids.get(day, set()).add(id)
     for day in days:
         journal.unrecorded += versions_in(output / str(day), day, notes, ids[day], name_superseded=around is None)
-    journal.versions = sorted([*known.values(), *journal.unrecorded], key=lambda version: version.stored)
+    journal.unrecorded = [
+        version for version in journal.unrecorded if version != known.get((version.as_of, version.id))
+    ]
+    known |= {(version.as_of, version.id): version for version in journal.unrecorded}
+    journal.versions = sorted(known.values(), key=lambda version: version.stored)
     return journal
 
 
@@ -150,7 +156,8 @@ def stored_at(manifest: Mapping[str, Any]) -> datetime:
 
 def version_of(run: Result) -> Version:
     manifest, drivers = run.manifest, dict[Any, str]()
-    table = run["limits"].reindex(columns=list(LimitState._fields))  # days stored by earlier releases lack some
+    table = with_definitions(run["limits"], manifest["settings"])
+    table = table.reindex(columns=list(LimitState._fields))  # days stored by earlier releases lack some
     if "limit_drivers" in run and (table["status"] == "breach").any():
         largest = run["limit_drivers"].groupby(["book", "limit"]).head(MOST_DRIVERS_KEPT)
         words = largest["trade_id"] + largest["share"].map(" ({:.0%})".format).astype("str")
@@ -161,6 +168,7 @@ def version_of(run: Result) -> Version:
             until=f"{row.until:%Y-%m-%d}" if pd.notna(row.until) else "",
             approved_by=row.approved_by if pd.notna(row.approved_by) else "",
             drivers=drivers.get((row.book, row.limit), "") if row.status == "breach" else "",
+            definition=row.definition,
         )
         for row in table.itertuples()
     ]
@@ -190,6 +198,6 @@ def _read_entry(path: Path) -> Version | Signature:
             entry["as_of"] = date.fromisoformat(entry["as_of"])
             if "kind" in entry:
                 return Signature(**entry | {"signed_at": datetime.fromisoformat(entry["signed_at"])})
-            limits = list(map(LimitState._make, entry["limits"]))
+            limits = [LimitState(*fields) for fields in entry["limits"]]
             return Version(**entry | {"stored": datetime.fromisoformat(entry["stored"]), "limits": limits})
     raise InputError(Problem("cannot be read; restore it from a backup, or move it out of the folder", str(path)))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from risk.book import book_spellings
+from scenarios.limits.identity import LimitState, LimitTracker
 
 DAY = "datetime64[s]"
 COLUMNS = {
@@ -23,20 +24,6 @@ COLUMNS = {
     **dict.fromkeys(["currency", "drivers", "comments", "began"], "str"),
     **{"ended_on": DAY, "ended": "str", "reruns": "str"},
 }
-
-
-class LimitState(NamedTuple):
-    """One limit in one version of a day. `drivers` are named only for a breach."""
-
-    book: str
-    limit: str
-    measure: str
-    status: str
-    value: float | None
-    threshold: float
-    until: str
-    approved_by: str
-    drivers: str
 
 
 @dataclass(frozen=True)
@@ -75,22 +62,24 @@ _Day = list[_Seen]  # the versions of a day that judged the limit, oldest first
 def breach_table(versions: Sequence[Version], comments: Sequence[Comment] = ()) -> pd.DataFrame:
     """One row for each breach, the oldest first. `versions` are in the order in which they were stored."""
     books = dict.fromkeys(state.book for version in reversed(versions) for state in version.limits)
-    spelt = book_spellings([*books, *(comment.book for comment in comments)], books)
-    breached = {(spelt[s.book], s.limit) for version in versions for s in version.limits if s.status == "breach"}
-    days: dict[tuple[str, str], dict[datetime.date, _Day]] = {key: defaultdict(list) for key in breached}
-    for version in versions if breached else ():
-        states = {(spelt[state.book], state.limit): state for state in version.limits}
-        for key in breached:
-            if (state := states.get(key)) is None or state.status != "incomplete":
-                days[key][version.as_of].append(_Seen(version, state))
-    said = defaultdict(list)
-    for comment in comments:
-        said[spelt[comment.book], comment.limit].append(comment)
+    spelt, tracker = book_spellings([*books, *(comment.book for comment in comments)], books), LimitTracker()
+    numbered = [tracker.numbered(version.limits) for version in versions]
+    breached = defaultdict(set)  # the limits' numbers, by the day, book and label that a comment would give
+    for version, states in zip(versions, numbered, strict=True):
+        for number, state in states.items():
+            if state.status == "breach":
+                breached[version.as_of, spelt[state.book], state.limit].add(number)
     rows = []
-    for key, by_date in days.items():
-        judged = [by_date[date] for date in sorted(by_date)]
-        rows += [_row(key, judged, first, stop, said[key]) for first, stop in _spans(judged)]
+    for number in set().union(*breached.values()):
+        days: dict[datetime.date, _Day] = defaultdict(list)
+        for version, states in zip(versions, numbered, strict=True):
+            if number not in states or states[number].status != "incomplete":
+                days[version.as_of].append(_Seen(version, states.get(number)))
+        judged = [days[date] for date in sorted(days)]
+        said = [one for one in comments if number in breached.get((one.as_of, spelt[one.book], one.limit), ())]
+        rows += [_row(judged, first, stop, said) for first, stop in _spans(judged)]
     table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    table["book"] = table["book"].replace(spelt)
     return table.sort_values(["first_day", "book", "limit"], ignore_index=True)
 
 
@@ -111,7 +100,7 @@ def _goes_on(before: _Day, day: _Day) -> bool:
     return ([seen for seen in before if seen.version.stored <= found] or before[:1])[-1].is_breach
 
 
-def _row(key: tuple[str, str], days: list[_Day], first: int, stop: int, comments: list[Comment]) -> dict[str, Any]:
+def _row(days: list[_Day], first: int, stop: int, comments: list[Comment]) -> dict[str, Any]:
     own = days[first:stop]
     breaches = [seen for day in own for seen in _breaches(day)]
     opening, (version, last) = breaches[0], breaches[-1]
@@ -119,7 +108,7 @@ def _row(key: tuple[str, str], days: list[_Day], first: int, stop: int, comments
     dates = opening.version.as_of, version.as_of
     ended_on, ended = _ending(breaches[-1], own[-1], days[stop] if stop < len(days) else [])
     return {
-        **dict(zip(["book", "limit"], key, strict=True)),
+        **{"book": last.book, "limit": last.limit},
         **{"measure": last.measure, "status": "ended" if ended else "open", "currency": version.currency},
         **{"first_day": dates[0], "last_day": dates[1], "days_open": len(own), "ended_on": ended_on, "ended": ended},
         **{"value": last.value, "threshold": last.threshold, "excess": _excess(last), "drivers": last.drivers},

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from risk.book import book_spellings
 from risk.market.factors import RiskFactor, factor, inverted
 from risk.market.market import Market
 from risk.problems import Problem
 from risk.tables.names import suggestion
+from scenarios.limits.identity import LimitState, LimitTracker
 from scenarios.limits.settings import GREEK_MEASURES, Limit
 from scenarios.limits.tenors import TenorBucket
 from scenarios.stress import correlations
@@ -99,15 +99,19 @@ def pillars(limit: Limit, names: Iterable[str], market: Market) -> dict[str, str
 def days_in_breach(today: pd.DataFrame, earlier: Iterable[pd.DataFrame]) -> np.ndarray:
     """The runs in a row, ending with today's, in which each limit was breached. `earlier` has the latest first.
 
-    An incomplete run neither counts nor ends a breach.
+    An incomplete run neither counts nor ends a breach. A column `definition` lets a renamed limit be followed.
     """
-    keys = list(zip(today["book"], today["limit"], strict=True))
+    tracker = LimitTracker()
+
+    def statuses(table: pd.DataFrame) -> dict[int, str]:
+        rows = table.reindex(columns=list(LimitState._fields), fill_value="").itertuples(index=False)
+        return {number: state.status for number, state in tracker.numbered(list(map(LimitState._make, rows))).items()}
+
+    numbers = list(statuses(today))
     running = (today["status"] == "breach").to_numpy().copy()
     days = running.astype(int)
-    for table in earlier if running.any() else ():
-        books = map(book_spellings(table["book"], today["book"]).get, table["book"])
-        before = dict(zip(zip(books, table["limit"], strict=True), table["status"], strict=True))
-        status = np.array([before.get(key, "") for key in keys])
+    for before in map(statuses, earlier) if running.any() else ():
+        status = np.array([before.get(number, "") for number in numbers])
         running &= np.isin(status, ["breach", "incomplete"])
         days += running & (status == "breach")
         if not running.any():

@@ -12,8 +12,8 @@ from reports.result import Result
 from reports.steps.stress import first_few
 from reports.store.journal import Journal, version_of
 from reports.wording import counted, in_words, limit_on
-from risk.book import book_spellings
-from scenarios.limits.breaches import LimitState, Version
+from scenarios.limits.breaches import Version
+from scenarios.limits.identity import LimitState, LimitTracker
 
 COMPARED = ("var", "greeks", "stress", "limits", "quotes", "booked", "daily_pnl")
 MOST_LINES = 10  # on limits; the table `breaches` has them all
@@ -58,16 +58,20 @@ def _some(lines: list[str]) -> list[str]:
 
 def _paired(old: Version, new: Version) -> Iterator[tuple[tuple[str, str], LimitState | None, LimitState | None]]:
     """Each limit's label and book, with its state in either version."""
-    spelt = book_spellings({s.book for s in (*old.limits, *new.limits)}, {s.book for s in new.limits})
-    was, now = ({(state.limit, spelt[state.book]): state for state in side.limits} for side in (old, new))
-    return ((key, was.get(key), now.get(key)) for key in now | was)
+    tracker = LimitTracker()
+    was, now = tracker.numbered(old.limits), tracker.numbered(new.limits)
+    for number in now | was:
+        state = now.get(number) or was[number]
+        yield (state.limit, state.book), was.get(number), now.get(number)
 
 
 def _limit_change(was: LimitState | None, now: LimitState | None) -> str:
     if was is None or now is None:
         return "added as a limit" if was is None else "removed as a limit"
     way = "raised" if now.threshold > was.threshold else "lowered"
-    return f"{way} from {was.threshold:,.0f} to {now.threshold:,.0f}" * (now.threshold != was.threshold)
+    changes = [f"renamed from {was.limit}"] * (now.limit != was.limit)
+    changes += [f"{way} from {was.threshold:,.0f} to {now.threshold:,.0f}"] * (now.threshold != was.threshold)
+    return " and ".join(changes)
 
 
 def _breaches_gone(versions: list[Version], now: Version) -> Iterator[str]:

@@ -15,6 +15,7 @@ from reports.wording import limit_name, limit_on
 from risk.book import book_spellings
 from risk.problems import InputError, Problem
 from risk.tables.names import name_key
+from scenarios.limits.identity import LimitTracker
 
 
 def sign(
@@ -72,15 +73,18 @@ def _login() -> str:
 
 def _breach(known: journal.Journal, day: datetime.date, book: str | None, limit: str | None) -> tuple[str, str]:
     """The book and label of the one breach that was meant, among those of any version of the day."""
-    states = [s for version in reversed(known.of_day(day).versions) for s in version.limits if s.status == "breach"]
-    books = [state.book for state in states]
+    tracker = LimitTracker()
+    numbered = [item for version in known.of_day(day).versions for item in tracker.numbered(version.limits).items()]
+    states = [(number, state) for number, state in reversed(numbered) if state.status == "breach"]
+    books = [state.book for _, state in states]
     spelt = book_spellings([*books, book or ""], books)
-    breached = list(dict.fromkeys((spelt[state.book], state.limit) for state in states))
+    numbers = {(spelt[state.book], state.limit): number for number, state in states}
+    breached = list(numbers)
     meant = [key for key in breached if book is None or key[0] == spelt[book]]
     if limit is not None:
         alike = [key for key in meant if name_key(limit) in (name_key(key[1]), name_key(limit_name(key[1])))]
         meant = [key for key in meant if key[1] == limit] or alike
-    if len(meant) == 1:
+    if len({numbers[key] for key in meant}) == 1:  # a rerun may have renamed it
         return meant[0]
     if not breached:
         raise InputError(f"no limit was breached on {day}; name the day of the breach with --as-of")

@@ -3,6 +3,7 @@
 import itertools
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
@@ -15,7 +16,8 @@ import reports
 from reports import store
 from reports.cli import app
 from reports.store import journal
-from scenarios.limits.breaches import LimitState, Version, breach_table
+from scenarios.limits.breaches import Version, breach_table
+from scenarios.limits.identity import LimitState
 from tests.support.days import with_moves
 from tests.support.tails import cash
 
@@ -188,3 +190,49 @@ def test_no_order_of_runs_and_reruns_takes_a_breach_or_a_day_away():
             breached = {version.as_of for version in versions if version.limits[0].status == "breach"}
             assert len(table) >= rows and table["days_open"].sum() == len(breached)
             rows = len(table)
+
+
+@pytest.mark.parametrize("stored_by", ["this release", "one with no definitions", "one with no journal"])
+def test_a_renamed_limit_keeps_its_breach(desk, stored_by):
+    desk.limits = [STANDING | {"name": "Euros"}]
+    desk.run(15, 2e6)
+    if stored_by == "one with no journal":
+        shutil.rmtree(desk.out / "journal")
+    assert desk.sign(15, "--limit", "Euros", "--comment", "Client flow").exit_code == 0
+    if stored_by == "one with no definitions":
+        (version,) = journal.read(desk.out).versions
+        next((desk.out / "journal").glob("*version.json")).unlink()
+        journal.append(desk.out, replace(version, limits=[state[:-1] for state in version.limits]))
+    desk.limits = [STANDING | {"name": "FX position"}]
+    assert desk.run(16, 2e6)["limits"]["days_in_breach"].item() == 2
+    desk.limits = [STANDING]
+    rerun = desk.run(16, 2e6)
+    assert "renamed from FX position" in rerun.manifest["rerun"]["inputs"][-1] and "took away" not in str(
+        rerun.findings
+    )
+    assert desk.sign(16, "--book", "Cash", "--comment", "Still there").exit_code == 0
+    shutil.rmtree(desk.out / "2025-09-15")
+    (breach,) = desk.table("breaches").itertuples()
+    assert (breach.limit, breach.status, breach.days_open) == ("open_position", "open", 2)
+    assert "Client flow" in breach.comments and "Still there" in breach.comments and len(desk.table("versions")) == 3
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "days_open"),
+    [
+        ([("Main", "vega", 1)], [("Main", "theta", 1)], [1, 1]),  # the name is not the limit
+        ([("A", "vega", 1), ("B", "theta", 9)], [("B", "vega", 1), ("A", "theta", 9)], [2]),
+        ([("Soft", "vega", 1), ("Hard", "vega", 9)], [("Firm", "vega", 8), ("Desk", "vega", 1.5)], [2]),
+        ([("Soft", "vega", 1), ("Hard", "vega", 1.5)], [("Hard", "vega", 1.5)], [2, 1]),
+        ([("Main", "", 1), ("Other", "", 1)], [("Main", "vega", 1)], [2, 1]),  # only an old entry is left of the day
+    ],
+)
+def test_a_breach_follows_what_is_measured(before, after, days_open):
+    versions = []
+    for day, limits in enumerate([before, after], 1):
+        states = [
+            LimitState("ALL", name, "", "breach" if threshold < 2 else "ok", 2.0, threshold, "", "", "", definition)
+            for name, definition, threshold in limits
+        ]
+        versions.append(Version("", date(2025, 9, day), datetime(2025, 9, day, tzinfo=UTC), "USD", states))
+    assert breach_table(versions)["days_open"].tolist() == days_open

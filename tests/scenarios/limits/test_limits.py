@@ -311,7 +311,7 @@ def test_the_paper_sets_each_proposal_beside_the_current_limit_and_todays_use(tm
 @pytest.mark.parametrize(
     ("standing", "dated"),
     [
-        ({"measure": "var"}, {"confidence": "90%"}),
+        ({"measure": "var"}, {"confidence": 0.9}),
         ({"measure": "es", "method": "historical", "name": "Tail"}, {"method": None, "horizon": 1, "name": None}),
         ({"measure": "delta", "underlying": "EURUSD"}, {"underlying": "usdeur"}),
         ({"measure": "vega", "tenor": "1M-1Y"}, {"tenor": "1m to 12m"}),
