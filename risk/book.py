@@ -58,6 +58,11 @@ class ModelGroup:
     def take(self, which: Any) -> "ModelGroup":
         return ModelGroup(self.model, self.trades[which], {name: column[which] for name, column in self.terms.items()})
 
+    def with_terms(self, **terms: Any) -> "ModelGroup":
+        """The group with some terms replaced or added, each by one value or by one for each trade."""
+        columns = {name: np.full(len(self.trades), term) for name, term in terms.items()}
+        return replace(self, terms={**self.terms, **columns})
+
 
 @dataclass(frozen=True, eq=False)
 class BookTree:

@@ -1,6 +1,7 @@
 """Helpers for grouping rows by integer codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,3 +26,9 @@ def members(codes: np.ndarray) -> list[np.ndarray]:
     """The positions of each code that occurs, in order of the codes, which are not negative."""
     counts = np.bincount(codes)
     return np.split(stable_order(codes), np.cumsum(counts[counts > 0]))[:-1]
+
+
+def for_each(texts: np.ndarray, look_up: Callable[[str], Any], dtype: Any = None) -> np.ndarray:
+    """`look_up` of each text, called once for each distinct one."""
+    distinct, codes = np.unique(texts, return_inverse=True)
+    return np.array([look_up(text) for text in distinct.tolist()], dtype)[codes]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from risk.kernel.arrays import Array, Indices, Mask
+from risk.statuses import KNOCKED_IN, KNOCKED_OUT
 
 SEVERAL, STRATEGY = "(several)", "strategy"  # the underlying and the product of a ticket whose legs differ in them
 NEVER_IN = "never_in"  # the name of a leg that is knocked out when its ticket is knocked in
@@ -94,9 +95,9 @@ def ticket_rows(legs: pd.DataFrame, tickets: Tickets, is_priced: Mask, is_cash: 
         rows[name] = days[tickets.best_leg(np.where(main, days.view(np.int64), -np.inf))]
     is_live = (legs["status"] == "live").to_numpy()
     rows["status"] = legs["status"].array.take(tickets.best_leg(is_priced * (1 + 2 * main + is_live) + 0.5 * main))
-    if (is_spent := (legs["status"] == "knocked_out").to_numpy()).any():
+    if (is_spent := (legs["status"] == KNOCKED_OUT).to_numpy()).any():
         is_in = tickets.any(is_spent & legs["leg"].str.endswith(NEVER_IN).to_numpy()) & (rows["status"] == "live")
-        rows["status"] = _with_word(rows["status"].array, is_in.to_numpy(), "knocked_in")
+        rows["status"] = _with_word(rows["status"].array, is_in.to_numpy(), KNOCKED_IN)
     rows["model"] = legs["model"].array.take(tickets.best_leg(legs["model"].cat.codes))
     rows["reason"] = legs["reason"].array.take(tickets.best_leg(legs["reason"] != ""))
     by_leg = [name for name in ("asset_due", "cash_due") if name in rows]

@@ -11,7 +11,7 @@ from risk.book import Book
 from risk.market.market import Market
 from risk.market.scenario_set import ScenarioSet
 from risk.portfolio import Books, Portfolio
-from risk.products.statuses import KNOCKED
+from risk.statuses import KNOCKED
 from risk.valuation.revaluation import prepared, revalue
 from scenarios.var.generators import with_shocks
 from scenarios.var.methods import scenario_pnl

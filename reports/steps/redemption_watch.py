@@ -5,7 +5,7 @@ import pandas as pd
 from reports.day import Day
 from reports.result import Result
 from reports.steps.values import Risks
-from risk.greeks.redemption_watch import redemption_watch, running
+from risk.greeks.redemption_watch import open_fixing_legs, redemption_watch
 from risk.portfolio import stacked
 from scenarios.stress.plan import StressPlan
 from scenarios.stress.scenario import scenario_set
@@ -17,7 +17,7 @@ MODELS = (
 
 
 def add(result: Result, day: Day, risks: Risks, plan: StressPlan) -> None:
-    if not day.portfolio.sum(lambda book: len(running(book))):
+    if not day.portfolio.sum(lambda book: len(open_fixing_legs(book))):
         return
     moves = {
         (one.underlying, one.direction): scenario_set(day.history, pd.DataFrame([one.alone], [one.name]))

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from risk.book import Book, ModelGroup
-from risk.greeks.redemption_watch import FAMILY_OF, under
+from risk.greeks.redemption_watch import FAMILY_OF, with_routine
 from risk.kernel.arrays import Array, Indices
 from risk.market.market import Market
 from risk.valuation.revaluation import revalue
@@ -49,7 +49,7 @@ def chances(book: Book, groups: Sequence[ModelGroup], market: Market) -> tuple[I
     """The groups' trades, and the chance that each knocks out by its last fixing."""
     rows = np.sort(np.concatenate([group.trades for group in groups]))
     units = replace(book.take(rows), quantity=np.ones(len(rows)))
-    return rows, revalue(under(units, market, "ends"), market, by="trade", local=True)[:, 0]
+    return rows, revalue(with_routine(units, market, "ends"), market, by="trade", local=True)[:, 0]
 
 
 def knocked_out(terms: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from risk.book import Book, ModelGroup
+from risk.book import Book
 from risk.greeks import accumulator_barriers
 from risk.greeks.trades import TradeRisk
 from risk.kernel import threads
@@ -167,12 +167,11 @@ def _values_around(work: Round, book: Book, shifts: Array) -> tuple[Array, Array
 
 def _one_touch_values(work: Round, book: Book) -> Array:
     """The value of one unit paid at expiry if the trade's barriers are touched, under the trade's own model."""
-    values, touches = np.zeros(len(book)), []
-    for group in book.model_groups:
-        amounts = {name: np.full(len(group.trades), amount) for name, amount in ONE_TOUCH.items()}
-        touches.append(
-            ModelGroup(TOUCH_FORMULAS.get(group.model, group.model), group.trades, {**group.terms, **amounts})
-        )
+    values = np.zeros(len(book))
+    touches = [
+        replace(group.with_terms(**ONE_TOUCH), model=TOUCH_FORMULAS.get(group.model, group.model))
+        for group in book.model_groups
+    ]
     for trades, (value, _) in _evaluate(work, replace(book, model_groups=touches), np.zeros((len(book), 1))):
         values[trades] = value[:, 0]
     return values

@@ -80,10 +80,8 @@ def _state_slopes(market: Market, names: list[str], steps: Array, is_price: Arra
     rows = market.layout.state
     family = pd.factorize(np.array([factor(name).subject if factor(name).is_vol else name for name in names]))[0]
     place = pd.Series(family).groupby(family).cumcount().to_numpy()
-    sizes, factor_at = (
-        np.zeros((len(names), place.max(initial=0) + 1)),
-        np.zeros((len(names), place.max(initial=0) + 1), int),
-    )
+    sizes = np.zeros((len(names), place.max(initial=0) + 1))
+    factor_at = np.zeros(sizes.shape, int)
     sizes[np.arange(len(names)), place] = steps * np.where(is_price, np.abs(market.levels_of(names)), 1.0)
     factor_at[family, place] = np.arange(len(names))
     up, down = np.hsplit(
@@ -178,10 +176,7 @@ def _by_routines(
     """Leaves x factors: central differences, and for their check the slope of a parabola through a further point."""
     bumps, far = _one_by_one(market, underlying, names, steps, (1.0, -1.0, CHECK_STEPS)), CHECK_STEPS
     bumps = replace(bumps, shocks=np.pad(bumps.shocks, ((0, 0), (1, 0))), labels=pd.Index([]))
-    groups = [
-        replace(group, terms={**group.terms, "scenarios_read": 1 + 3 * reach[group.trades]})
-        for group in book.model_groups
-    ]
+    groups = [group.with_terms(scenarios_read=1 + 3 * reach[group.trades]) for group in book.model_groups]
     values = revalue(replace(book, model_groups=groups), market, bumps, by="trade", local=True)
     changes = (values[:, 1:] - values[:, :1]).reshape(len(book), len(names), 3)
     changes[np.arange(len(names)) >= reach[:, None]] = 0.0

@@ -56,14 +56,12 @@ def _term(book: Book, name: str) -> Array:
 
 def for_greeks(book: Book) -> Book:
     """The book with `for_greeks` set on the routines that offer it, so that they may use a smoother method."""
-    flagged = [
-        {"for_greeks": np.ones(len(group.trades), bool)} if "for_greeks" in group.terms else {}
-        for group in book.model_groups
+    if not any("for_greeks" in group.terms for group in book.model_groups):
+        return book
+    groups = [
+        group.with_terms(for_greeks=True) if "for_greeks" in group.terms else group for group in book.model_groups
     ]
-    model_groups = [
-        replace(group, terms={**group.terms, **flag}) for group, flag in zip(book.model_groups, flagged, strict=True)
-    ]
-    return replace(book, model_groups=model_groups) if any(flagged) else book
+    return replace(book, model_groups=groups)
 
 
 def finite_differences(

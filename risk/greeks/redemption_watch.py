@@ -26,25 +26,22 @@ FAMILY_OF: dict[Model, Routines] = {
 }
 
 
-def running(book: Book) -> Indices:
+def open_fixing_legs(book: Book) -> Indices:
     """The legs that hold the open fixings of a TARF or an accumulator."""
     own = [group.trades for group in book.model_groups if group.model in FAMILY_OF]
     return np.unique(np.concatenate([np.zeros(0, np.intp), *own]))
 
 
-def under(
+def with_routine(
     book: Book,
     market: Market,
     routine: Literal["value", "second_opinion", "expected_life", "ends_next", "ends"],
     **terms: float,
 ) -> Book:
-    """A book of `running` legs under another of their routines, with some of its terms replaced."""
+    """A book of `open_fixing_legs` legs under another of their routines, with some of its terms replaced."""
+    numbers = {name: float(term) for name, term in terms.items()}
     groups = [
-        replace(
-            group,
-            model=getattr(FAMILY_OF[group.model], routine),
-            terms={**group.terms, **{name: np.full(len(group.trades), float(term)) for name, term in terms.items()}},
-        )
+        replace(group.with_terms(**numbers), model=getattr(FAMILY_OF[group.model], routine))
         for group in book.model_groups
     ]
     return prepared(replace(book, model_groups=groups), market)
@@ -55,7 +52,7 @@ def redemption_watch(risk: TradeRisk, market: Market, moves: Mapping[tuple[str, 
 
     `moves` has one scenario for an underlying and a direction. A trade without one has NaN in that move's columns.
     """
-    if not len(rows := running(risk.book)):
+    if not len(rows := open_fixing_legs(risk.book)):
         return pd.DataFrame()
     book, marks = risk.book.take(rows), risk.marks
     named = ["trade_id", "leg", "book", "product", "underlying", "next_fixing", "open_fixings", "accrued", "target"]
@@ -81,7 +78,7 @@ def redemption_watch(risk: TradeRisk, market: Market, moves: Mapping[tuple[str, 
 def _life(book: Book, market: Market, move: ScenarioSet) -> dict[str, Array]:
     units = replace(book, quantity=np.ones(len(book)))
     life, chance = (
-        revalue(under(units, market, name), market, move, by="trade", local=True)[:, 0]
+        revalue(with_routine(units, market, name), market, move, by="trade", local=True)[:, 0]
         for name in ("expected_life", "ends_next")
     )
     return {"expected_life": life, "ends_next": np.clip(chance, 0.0, 1.0)}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from risk.book import Book, ModelGroup
+from risk.book import Book
 from risk.greeks.units import Marks
 from risk.kernel.arrays import Array
 from risk.market.market import Market
@@ -48,11 +48,8 @@ def _pnl_by_seed(book: Book, market: Market, scenarios: ScenarioSet) -> Array:
     for group in (group for group in part.model_groups if "seed" in group.terms):
         rows, repeat = np.divmod(np.arange(REPEATS * len(group.trades)), REPEATS)
         copies = group.take(rows)
-        model_groups.append(
-            ModelGroup(
-                group.model, REPEATS * copies.trades + repeat, {**copies.terms, "seed": copies.terms["seed"] + repeat}
-            )
-        )
+        reseeded = copies.with_terms(seed=copies.terms["seed"] + repeat)
+        model_groups.append(replace(reseeded, trades=REPEATS * copies.trades + repeat))
     rows, repeat = np.divmod(np.arange(REPEATS * len(part)), REPEATS)
     # One book, so that one revaluation serves all seeds.
     copied = replace(replace(part, model_groups=[]).take(rows), model_groups=model_groups)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.market.history import History
 from risk.positions.columns import AMOUNT_COLUMNS, BUY_SELL, underlying_names
 from risk.products.assembly import of_products, product_numbers
@@ -30,7 +31,9 @@ def with_amounts_read(table: Table, history: History) -> list[Rows]:
     named = underlying_names(own, history.layout)
     other = ~own.blank("underlying") & (named != buys + sells) & (named != sells + buys)
     own.refuse(other, "underlying", "is not the pair of the bought and sold currencies; correct it or clear it")
-    buys_base = np.where((named != "") & ~other, named == buys + sells, _rank(buys) <= _rank(sells))
+    lead = for_each(sells, _rank) - for_each(buys, _rank)
+    comes_first = np.where(lead == 0, buys <= sells, lead > 0)  # currencies of one rank go by the alphabet
+    buys_base = np.where((named != "") & ~other, named == buys + sells, comes_first)
     notional = np.abs(own.numbers("notional"))
     bought = np.where((bought == 0) & buys_base & own.blank("notional_ccy"), np.nan_to_num(notional), bought)
     for name, amounts in (("bought_amount", bought), ("sold_amount", sold)):
@@ -58,12 +61,9 @@ def _currencies(table: Table, column: str, history: History) -> np.ndarray:
     return names[codes]
 
 
-def _rank(currencies: np.ndarray) -> np.ndarray:
-    """Each currency's place in the naming of pairs. Those of one rank go by the alphabet."""
-    names, of_row = np.unique(currencies, return_inverse=True)
-    places = [BASE_ORDER.index(name) if name in BASE_ORDER else len(BASE_ORDER) + (name == "JPY") for name in names]
-    letters = [int.from_bytes(name.encode()[:3]) / 2**24 for name in names]
-    return np.add(places, letters)[of_row]
+def _rank(currency: str) -> int:
+    """A currency's place in the naming of pairs."""
+    return BASE_ORDER.index(currency) if currency in BASE_ORDER else len(BASE_ORDER) + (currency == "JPY")
 
 
 def _refuse_contradictions(table: Table, base: np.ndarray, quote: np.ndarray, side: np.ndarray) -> None:

@@ -164,9 +164,8 @@ def read_shared(table: Table, layout: Layout, books: Iterable[str] = (), *, sign
     kind = of_products(product, lambda product: product.kind, "")
     underlyings, underlying_of, contract = _underlyings(table, layout, kind)
     expiry, delivery, trade_date = (_dates(table, column) for column in ("expiry", "delivery", "trade_date"))
-    is_unsplit = table.refused & of_products(
-        product, lambda product: product.split is not None, False
-    )  # legs get dates
+    # A refused ticket has not been split, and only its legs would have had dates.
+    is_unsplit = table.refused & of_products(product, lambda product: product.split is not None, False)
     is_listed = ~contract.isin(["", "SPOT"]) & ~of_products(product, lambda product: product.is_average, False)
     table.refuse(
         (kind == "option") & np.isnat(expiry) & ~is_listed & ~is_unsplit,

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from risk.problems import first_few
 from risk.products import has_trait
 from risk.products.expiry import SETTLING
 
 BOTH_COUNT = "An exercised option and a forward have the same terms, and both count"
 TERMS = ["book", "underlying", "strike", "delivery", "quantity"]
-MOST_NAMED = 5
 
 
 def exercises_booked_twice(trades: pd.DataFrame) -> list[str]:
@@ -34,6 +34,5 @@ def with_forwards(options: pd.DataFrame, trades: pd.DataFrame) -> pd.DataFrame:
 def finding(twins: pd.DataFrame) -> list[str]:
     if twins.empty:
         return []
-    named = ", ".join((twins["trade_id"] + " and " + twins["forward"])[:MOST_NAMED])
-    more = f" and {len(twins) - MOST_NAMED:,} more" if len(twins) > MOST_NAMED else ""
-    return [f"{BOTH_COUNT}: {named}{more}. If the forward is the exercise, give the option the status terminated"]
+    named = first_few((twins["trade_id"] + " and " + twins["forward"]).tolist())
+    return [f"{BOTH_COUNT}: {named}. If the forward is the exercise, give the option the status terminated"]

@@ -26,7 +26,7 @@ from risk.products.contract import CALL_PUT, Dated
 from risk.products.expiry import SETTLING
 from risk.products.settings import PricingSettings
 from risk.products.splitting import LEG, LEG_WEIGHT, TICKET_PRODUCT
-from risk.products.statuses import KNOCKED_OUT
+from risk.statuses import KNOCKED_OUT
 from risk.tables import Table
 from risk.tables.names import name_key
 from risk.tickets import Tickets, is_fixing_leg
@@ -34,20 +34,8 @@ from risk.valuation.revaluation import prepared, todays_slices
 
 # A tag under one of these names would be taken for our figure, so it gets the prefix tag_.
 RESERVED = (
-    *(
-        "status",
-        "reason",
-        "local_ccy",
-        "quantity",
-        "row",
-        "legs",
-        "complete",
-        "as_of",
-        "pv",
-        "pv_local",
-        "pv_flat",
-        "std_error",
-    ),
+    *("status", "reason", "local_ccy", "quantity", "row", "legs", "complete", "as_of"),
+    *("pv", "pv_local", "pv_flat", "std_error"),
     *("spot", "forward", "fx_rate", "delta", "gamma", "vega", "theta", "rho_dom", "rho_for", "vanna", "volga", "charm"),
 )
 

@@ -49,6 +49,7 @@ class Intake:
 
     @classmethod
     def of_skipped(cls, table: Table) -> "Intake":
+        """For a file whose rows are all left out by `positions.skip`."""
         return cls({table.name: table.sha256}, [], table.problems, [], table.notes, [], [], {})
 
     @classmethod

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.kernel.arrays import Mask
 from risk.market.dates import Days
 from risk.market.history import History
@@ -65,13 +66,14 @@ def _due_dates(table: Table, history: History, vetted: bool) -> Days:
 def _currencies(table: Table, history: History) -> np.ndarray:
     """`premium_ccy`. It may be blank where the price is in dollars, or is a commodity's: no other is usual there."""
     conventions, (codes, texts) = history.layout.conventions, table.codes("premium_ccy")
-    names, of_row = np.unique(underlying_names(table, history.layout), return_inverse=True)
-    quotes = [conventions.quote_currency(name) if name else "USD" for name in names]
-    usual = [
-        quote * (quote == "USD" or not conventions.is_pair(name)) for name, quote in zip(names, quotes, strict=True)
-    ]
+
+    def usual(name: str) -> str:
+        quote = conventions.quote_currency(name) if name else "USD"
+        return quote if quote == "USD" or not conventions.is_pair(name) else ""
+
     given = np.array([text.upper() for text in texts], object)[codes]
-    currency = np.where(table.blank("premium_ccy"), np.array(usual, object)[of_row], given)
+    if_blank = for_each(underlying_names(table, history.layout), usual, object)
+    currency = np.where(table.blank("premium_ccy"), if_blank, given)
     table.refuse(currency == "", "premium_ccy", "is missing; give the currency in which the premium is paid")
     unknown = ~np.isin(currency, list(conventions.currencies))
     table.refuse(unknown, "premium_ccy", lambda row: conventions.unknown_currency(currency[row]))

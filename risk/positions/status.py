@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from risk.kernel.arrays import Mask
 from risk.products.splitting import LEG
-from risk.products.statuses import KNOCKED_OUT, REDEEMED
+from risk.statuses import KNOCKED_OUT, REDEEMED
 from risk.tables import Table
 from risk.tables.cells import MISSING_MARKS
 from risk.tables.names import name_key, quoted

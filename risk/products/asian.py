@@ -1,7 +1,6 @@
 """A call or put on the arithmetic or geometric average of equally weighted fixings."""
 
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +13,18 @@ from risk.pricing.monte_carlo.asian import ARITHMETIC_ASIAN
 from risk.pricing.monte_carlo.asian_smile import SMILE_ARITHMETIC_ASIAN, SMILE_GEOMETRIC_ASIAN
 from risk.pricing.monte_carlo.average import SIMULATED_GEOMETRIC_ASIAN
 from risk.pricing.monte_carlo.settings import MOST_STEPS
-from risk.products.asian_strips import split_averages
-from risk.products.barrier_terms import CONTINUOUS, DAILY, MONITORING, MONITORING_DATES_A_YEAR, SAME_TIME, schedules
+from risk.products.asian_strips import IN_THE_CALCULATOR, split_averages
+from risk.products.averaging import no_fixing
+from risk.products.barrier_terms import (
+    CONTINUOUS,
+    DAILY,
+    MONITORING_DATES_A_YEAR,
+    MONITORING_SPELLINGS,
+    SAME_TIME,
+    schedules,
+    window_dates,
+    window_in_years,
+)
 from risk.products.contract import Dated, Product, Trades
 from risk.products.european import mark_expiry_kink
 from risk.products.expiry import settle
@@ -23,7 +32,6 @@ from risk.products.simulation import SIMULATION_COLUMNS, simulation_terms, whole
 
 AVERAGES = {"arithmetic": False, "geometric": True}
 IN_A_BOOK = ("window_start", "window_end")
-IN_THE_CALCULATOR = ("t_start", "t_end", "t_elapsed", "n_fixings", "vol_step")
 WIDEST_TOTAL_VOL = 2.0
 NO_FIXING = np.zeros(1)  # stands in, with no weight, once all are known
 
@@ -42,7 +50,7 @@ class AsianSchedule(NamedTuple):
 def build(trades: Trades) -> None:
     table, strike, sign = trades.table, trades.level("strike"), trades.sign()
     geometric, simulation = table.choice("average", AVERAGES, False).astype(bool), simulation_terms(trades)
-    monitoring = table.choice("monitoring", {name: number for number, name in enumerate(MONITORING)}, -1)
+    monitoring = table.choice("monitoring", MONITORING_SPELLINGS, -1)
     given = trades.level("average_so_far", needed=False)
     if trades.dated:
         shares, fixed_share, average = _dated_schedule(trades, trades.dated, monitoring, given, geometric)
@@ -90,14 +98,9 @@ def _timed_schedule(trades: Trades, monitoring: NDArray[Any], average: Array) ->
     `t_elapsed` years of averaging have already passed.
     """
     table, life = trades.table, trades.years
-    for column, instead in zip(IN_A_BOOK, IN_THE_CALCULATOR, strict=False):
-        table.refuse(~table.blank(column), column, f"the calculator has no dates; give {instead} in years")
-    start, elapsed, step = (np.nan_to_num(table.numbers(column)) for column in ("t_start", "t_elapsed", "vol_step"))
-    end = np.where(table.blank("t_end"), life, table.numbers("t_end"))
-    for column, times in (("t_start", start), ("t_end", end)):
-        outside = (times < 0) | (times > life + SAME_TIME)
-        table.refuse(outside, column, "is outside the trade's life; give years from 0 to t_years")
-    table.refuse(start > end + SAME_TIME, "t_start", "is after t_end; swap them")
+    start, end = window_in_years(trades)
+    end = np.where(np.isnan(end), life, end)
+    elapsed, step = (np.nan_to_num(table.numbers(column)) for column in ("t_elapsed", "vol_step"))
     table.refuse(elapsed < 0, "t_elapsed", "is negative; give the years that have been averaged")
     table.refuse((elapsed > 0) & np.isnan(average), "average_so_far", "is missing; give the average over t_elapsed")
     count = whole_numbers(table, "n_fixings", 0, MOST_STEPS)
@@ -126,9 +129,7 @@ def _dated_schedule(
         instead = "is for the calculator; in a book give window_start, window_end and monitoring"
         table.refuse(~table.blank(column), column, instead)
     table.refuse(monitoring == CONTINUOUS, "monitoring", "an average is of fixings; write daily, weekly or monthly")
-    opens, closes = (table.dates(column) for column in IN_A_BOOK)
-    for column, days in zip(IN_A_BOOK, (opens, closes), strict=True):
-        table.refuse(days > expiry, column, lambda row: f"is after the expiry, {expiry[row]}; correct one of them")
+    opens, closes = window_dates(table, expiry)
     first, last = np.where(np.isnat(opens), dated.trade_date, opens), np.fmin(closes, expiry)
     table.refuse(np.isnat(first), "window_start", "is missing; give the first day of the average, or a trade_date")
     table.refuse(first > last, "window_start", lambda row: f"{first[row]} is after window_end, {last[row]}; correct it")
@@ -136,8 +137,7 @@ def _dated_schedule(
 
     shares, fixed_share, average = np.full(len(trades), None), np.full(len(trades), np.nan), given.copy()
     closes_of = cache(history.quoted_closes)
-    windows: Any = SimpleNamespace(monitoring=monitoring, first_day=first, last_day=last)
-    for on_schedule, days in schedules(trades, dated, windows):
+    for on_schedule, days in schedules(trades, dated, monitoring, first, last):
         if not 0 < len(days) <= MOST_STEPS:
             unfit = f"the window holds {len(days):,} fixings on business days; it needs from 1 to {MOST_STEPS:,}"
             table.take(on_schedule).refuse(np.ones(len(on_schedule), bool), "window_start", unfit)
@@ -153,8 +153,7 @@ def _dated_schedule(
             rows, prices = unknown[dated.closes[unknown] == name], closes_of(name).reindex(past).to_numpy()
             trades.check_closes(name, zip(past, past, strict=True))
             if len(lacking := past[np.isnan(prices)]):
-                more = f" and {len(lacking) - 1:,} more days" if len(lacking) > 1 else ""
-                missing = f"the market has no fixing of {name} on {lacking[0]}{more}; add it, or give the average"
+                missing = f"{no_fixing(name, lacking)}; add it, or give the average"
                 table.take(rows).refuse(np.ones(len(rows), bool), "average_so_far", missing)
             table.take(rows).refuse(geometric[rows] & (prices <= 0).any(), "average", "a past fixing is not above zero")
             average[rows] = np.where(geometric[rows], np.exp(np.log(prices).mean()), prices.mean())

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.kernel.arrays import Mask
 from risk.market.contracts import FRONT
 from risk.products.averaging import by_month, no_later_than, read_window
@@ -11,6 +12,8 @@ from risk.products.commodity_terms import read_price
 from risk.products.simulation import SIMULATION_COLUMNS
 from risk.products.splitting import TicketRows
 from risk.tables import Table
+
+IN_THE_CALCULATOR = ("t_start", "t_end", "t_elapsed", "n_fixings", "vol_step")
 
 
 def strips(table: Table) -> Mask:
@@ -20,8 +23,8 @@ def strips(table: Table) -> Mask:
 def split_averages(tickets: TicketRows) -> None:
     table, conventions = tickets.table, tickets.history.layout.conventions
     is_strip = strips(table)
-    commodities = [name for name in np.unique(tickets.underlying).tolist() if name and not conventions.is_pair(name)]
-    rolls = read_price(tickets, among=np.isin(tickets.underlying, commodities))[1] == FRONT
+    is_commodity = for_each(tickets.underlying, lambda name: bool(name) and not conventions.is_pair(name), bool)
+    rolls = read_price(tickets, among=is_commodity)[1] == FRONT
     _refuse_unread(tickets, rolls)
     tickets.add_leg("", rolls & ~is_strip, product="average_price_option")
     if not is_strip.any():
@@ -39,11 +42,7 @@ def split_averages(tickets: TicketRows) -> None:
 def _refuse_unread(tickets: TicketRows, rolls: np.ndarray) -> None:
     table = tickets.table
     usual = {"average": "arithmetic", "monitoring": "daily", "model": "closed_form"}
-    for column in (
-        name
-        for name in (*usual, *SIMULATION_COLUMNS, "t_start", "t_end", "t_elapsed", "n_fixings", "vol_step")
-        if name in table
-    ):
+    for column in (name for name in (*usual, *SIMULATION_COLUMNS, *IN_THE_CALCULATOR) if name in table):
         differs = ~table.text(column).str.lower().isin(["", usual.get(column, "")]).to_numpy()
         table.refuse(
             rolls & differs, column, "a rolling average is daily and arithmetic, in closed form; clear the cell"

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from risk.book import Book, ModelGroup
-from risk.codes import stable_order
+from risk.codes import for_each, stable_order
 from risk.kernel.arrays import Indices, Mask
 from risk.pricing.models import Model, Routine
 from risk.pricing.slices import Slice
@@ -78,8 +78,7 @@ class Assembly:
         if dated and dated.has_expired:
             before, after, _ = closes_around_expiry(dated)
             spot = forward = np.where(np.isnan(before), after, before)
-            normal = filter(dated.history.layout.conventions.has_normal_vols, np.unique(dated.underlying).tolist())
-            is_normal = np.isin(dated.underlying, list(normal))
+            is_normal = for_each(dated.underlying, dated.history.layout.conventions.has_normal_vols, bool)
             unpriced = "has no prices in the market, so what the expired option pays is not known; add them"
             table.refuse(dated.is_bound & np.isnan(spot) & table.blank("average_so_far"), "underlying", unpriced)
             spot = np.where(dated.is_bound & np.isnan(spot), table.numbers("average_so_far"), spot)

@@ -6,6 +6,7 @@ It has a leg for each contract, which ends with that contract's last fixing. The
 import numpy as np
 import pandas as pd
 
+from risk.codes import for_each
 from risk.kernel.arrays import Array, Indices
 from risk.market.contracts import FRONT
 from risk.market.dates import Days, years_between
@@ -57,10 +58,7 @@ def split(tickets: TicketRows) -> None:
 def build(trades: Trades) -> None:
     table, dated = trades.table, trades.dated
     if dated is None:
-        table.refuse(
-            np.ones(len(trades), bool), "product", "a rolling average needs a calendar; book it in the positions"
-        )
-        return
+        return trades.refuse_product("a rolling average needs a calendar; book it in the positions")
     strike, sign, as_of = trades.level("strike"), trades.sign(), dated.history.as_of
     sound = dated.is_bound & ~table.refused
     is_open = sound & (dated.expiry > as_of)
@@ -147,10 +145,10 @@ class _LegFixings:
 
 def _correlation(trades: Trades, dated: Dated, years_apart: Array, matters: np.ndarray) -> Array:
     """The correlation of each average's first and last open contract: as quoted, or by the commodity's decay."""
-    quoted, (names, of_trade) = quoted_correlation(trades), np.unique(dated.underlying, return_inverse=True)
+    quoted, conventions = quoted_correlation(trades), dated.history.layout.conventions
     trades.table.refuse(quoted <= 0, "correlation", "must be above zero between contracts of one commodity; correct it")
-    decay = np.array([dated.history.layout.conventions.commodity(name).correlation_decay for name in names.tolist()])
-    correlation = np.where(np.isnan(quoted), np.exp(-decay[of_trade] * years_apart), quoted)
+    decay = for_each(dated.underlying, lambda name: conventions.commodity(name).correlation_decay)
+    correlation = np.where(np.isnan(quoted), np.exp(-decay * years_apart), quoted)
     state_correlation(trades, matters, correlation, np.where(np.isnan(quoted), "from correlation_decay", "quoted"))
     return correlation
 

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.contracts import FRONT, SPOT
 from risk.market.dates import FIRST_DAY, LAST_DAY, Days, as_days, month_end
-from risk.market.factors import factor
-from risk.market.kinds import Kind
 from risk.market.layout import Layout
+from risk.products.commodity_terms import has_futures
 from risk.products.contract import Trades
 from risk.products.simulation import whole_numbers
 from risk.products.splitting import TicketRows
@@ -127,16 +126,13 @@ def by_contract(
     for (name, typed, days_early), these in cases.groupby(list(cases)).indices.items():
         if not name:
             continue
-        rows, has_futures = (
-            np.unique(periods.of[these]),
-            any(factor(price).tenor for price in layout.named(Kind.COMMODITY, name)),
-        )
+        rows = np.unique(periods.of[these])
         days = business_days(layout, name, periods.first[these].min(), periods.last[these].max())
         start, stop = np.searchsorted(days, periods.first[these]), np.searchsorted(days, periods.last[these], "right")
         refuse_empty(table, rows, np.setdiff1d(rows, periods.of[these[stop == start]]))
         these, start, stop = these[stop > start], start[stop > start], stop[stop > start]
         months, last_days = layout.calendars.contracts(name)
-        typed = {FRONT: "M1", "": "M1" if has_futures else SPOT}.get(typed, typed)
+        typed = {FRONT: "M1", "": "M1" if has_futures(layout, name) else SPOT}.get(typed, typed)
         if nearby := re.fullmatch(r"M(\d+)", typed):
             places = contract_of_day(layout, name, days, int(nearby[1]), days_early)
         else:
@@ -166,6 +162,11 @@ def no_later_than(table: Table, rows: Indices, last: Days) -> dict[str, Any]:
     return {"trade_date": np.minimum(table.dates("trade_date")[rows], last)} if "trade_date" in table else {}
 
 
+def no_fixing(name: str, days: Days) -> str:
+    """The start of the message for past fixings that the market lacks."""
+    return f"the market has no fixing of {name} on {days[0]}" + f" and {len(days) - 1:,} more days" * (len(days) > 1)
+
+
 def past_fixings(trades: Trades, rows: Indices, name: str, first: Days, last: Days, remedy: str = "") -> Array:
     """The sum of the closes of `name`, such as WTI.2026-03, on the business days of each span that are before today.
 
@@ -184,9 +185,8 @@ def past_fixings(trades: Trades, rows: Indices, name: str, first: Days, last: Da
 
     def missing(at: int) -> str:
         lacking = days[start[at] : stop[at]][np.isnan(prices[start[at] : stop[at]])]
-        more = f" and {len(lacking) - 1:,} more days" if len(lacking) > 1 else ""
         shut = f"if the exchange was shut, list the day under commodities.{commodity}.holidays"
-        return f"the market has no fixing of {name} on {lacking[0]}{more}; add it{remedy}, or {shut}"
+        return f"{no_fixing(name, lacking)}; add it{remedy}, or {shut}"
 
     trades.table.take(rows).refuse(holes[stop] > holes[start], "window_start", missing)
     return sums[stop] - sums[start]

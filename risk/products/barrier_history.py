@@ -1,6 +1,6 @@
 """Which barriers have been touched, from the closes and the `touched` flag; and where those two disagree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,11 @@ import pandas as pd
 from risk.kernel.arrays import Array, Indices, Mask
 from risk.market.dates import Days, as_days
 from risk.pricing.payoffs import ROUNDING
-from risk.products.barrier_terms import CONTINUOUS, Barriers, schedules
+from risk.problems import first_few
+from risk.products.barrier_terms import CONTINUOUS, Barriers
 from risk.products.contract import Dated, Trades
 
 INTRADAY_REACH = 2.0  # daily standard deviations; a day's range passes both its closes by more once in 3,000 days
-MOST_NAMED = 5
 
 
 def find_touches(trades: Trades, barriers: Barriers) -> tuple[Mask, Mask]:
@@ -34,7 +34,7 @@ def find_touches(trades: Trades, barriers: Barriers) -> tuple[Mask, Mask]:
     # The booking system knows the contract's own source and hours. Its flag may not yet know of today.
     denied = (flag == 0) & ~np.isnat(day)
     past = "flagged as not touched, though a past close reached the barrier; valued as not touched"
-    _report(trades, denied & ~now, past, lambda row: f" on {day[row]}")
+    _report(trades, denied & ~now, past, day)
     day[denied] = np.datetime64("NaT", "D")
     now &= np.isnat(day)
     day[now] = as_of
@@ -50,7 +50,7 @@ def find_touches(trades: Trades, barriers: Barriers) -> tuple[Mask, Mask]:
         trades,
         (flag == 0) & seen & ~is_estimate,
         "flagged as not touched, but today's close reached the barrier; valued as touched",
-        lambda row: f" on {day[row]}",
+        day,
     )
     _report(
         trades,
@@ -97,7 +97,7 @@ def _monitored_together(
     begun = (barriers.kind >= 0) & (barriers.first_day <= dated.history.as_of) & np.isfinite(trades.spot)
     prices = {name: dated.history.quoted_closes(name) for name in np.unique(dated.closes[begun]).tolist()}
     always = np.flatnonzero(begun & (barriers.monitoring == CONTINUOUS))
-    for rows, days in [(always, None), *(schedules(trades, dated, barriers) if prices else ())]:
+    for rows, days in [(always, None), *(barriers.schedules(trades, dated) if prices else ())]:
         rows = rows[begun[rows]]
         for name in np.unique(dated.closes[rows]).tolist():
             yield rows[dated.closes[rows] == name], prices[name], days
@@ -116,10 +116,9 @@ def _first_reach(values: Array, start: Indices, end: Indices, level: Array) -> t
     return place, highest
 
 
-def _report(trades: Trades, which: Mask, text: str, detail: Callable[[int], str] = lambda _: "") -> None:
+def _report(trades: Trades, which: Mask, text: str, days: Days | None = None) -> None:
     if len(rows := np.flatnonzero(which & ~trades.table.refused)):
-        ids = trades.table.take(rows[:MOST_NAMED]).text("trade_id")
-        named = ", ".join(name + detail(row) for name, row in zip(ids, rows.tolist(), strict=False))
-        more = f" and {len(rows) - MOST_NAMED:,} more" if len(rows) > MOST_NAMED else ""
-        trades.findings.append(f"{'Trades' if len(rows) > 1 else 'Trade'} {text}: {named}{more}")
+        ids = trades.table.take(rows).text("trade_id")
+        named = ids if days is None else ids + " on " + days[rows].astype(str)
+        trades.findings.append(f"{'Trades' if len(rows) > 1 else 'Trade'} {text}: {first_few(named.tolist())}")
         trades.extra["touch_finding"] = np.where(which, text, trades.extra.get("touch_finding", ""))

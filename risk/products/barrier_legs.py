@@ -19,7 +19,7 @@ from risk.products.european import mark_expiry_kink, price_vanillas
 from risk.products.expiry import ended_in_the_money, settle
 from risk.products.mixing import read_mixing
 from risk.products.simulation import simulation_terms
-from risk.products.statuses import KNOCKED_IN, KNOCKED_OUT
+from risk.statuses import KNOCKED_IN, KNOCKED_OUT
 
 MODELS = ("closed_form", "local_vol", "monte_carlo")
 STEADY_CARRY = 12.0  # total vols; beyond it spot all but follows its forward, which no mesh resolves

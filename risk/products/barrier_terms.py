@@ -13,16 +13,18 @@ from risk.market.dates import Days, as_days, month_end, years_between
 from risk.pricing.monte_carlo.settings import MOST_STEPS
 from risk.products.contract import Dated, Trades
 from risk.products.simulation import SIMULATION_COLUMNS, whole_numbers
+from risk.tables import Table
 
 COLUMNS = (
     *("barrier_type", "barrier", "barrier_low", "barrier_high", "rebate", "window_start", "window_end"),
     *("monitoring", "touched", "t_start", "t_end", "n_fixings", "mixing", *SIMULATION_COLUMNS),
 )
 KINDS = ("up_out", "up_in", "down_out", "down_in", "double_out", "double_in")
-UP, DOWN, DOUBLE, NO_BARRIER = 0, 1, 2, -1  # a kind's number, halved
+UP, DOWN, DOUBLE = range(3)  # a kind's number, halved
 KIND_SPELLINGS = {kind: number for number, kind in enumerate(KINDS)}
 KIND_SPELLINGS |= {kind.replace("_", "_and_"): number for number, kind in enumerate(KINDS[:4])} | {"none": -1}
 MONITORING = ("continuous", "daily", "weekly", "monthly")
+MONITORING_SPELLINGS = {name: number for number, name in enumerate(MONITORING)}
 CONTINUOUS, DAILY, WEEKLY, MONTHLY = range(4)
 MONITORING_DATES_A_YEAR = np.array([0, 252, 52, 12])  # for the calculator, whose rows have no dates
 SAME_TIME = 1e-9  # years
@@ -55,6 +57,9 @@ class Barriers:
     def monitored_now(self) -> Mask:
         return (self.kind >= 0) & (self.start <= 0) & (self.end >= 0)
 
+    def schedules(self, trades: Trades, dated: Dated) -> Iterator[tuple[Indices, Days]]:
+        return schedules(trades, dated, self.monitoring, self.first_day, self.last_day)
+
 
 def read_barriers(trades: Trades, *, optional: bool = False) -> Barriers:
     table, count = trades.table, len(trades)
@@ -76,8 +81,7 @@ def read_barriers(trades: Trades, *, optional: bool = False) -> Barriers:
     table.refuse(
         low >= high, "barrier_low", lambda row: f"{low[row]:g} must be below barrier_high, {high[row]:g}; swap them"
     )
-    spellings = {name: number for number, name in enumerate(MONITORING)}
-    monitoring = table.choice("monitoring", spellings, CONTINUOUS)
+    monitoring = table.choice("monitoring", MONITORING_SPELLINGS, CONTINUOUS)
     unmonitored = (kind < 0) & ~needed & (monitoring != CONTINUOUS) & bool(trades.dated)
     table.refuse(unmonitored, "monitoring", "needs a barrier; clear it or give barrier_type")
     monitoring = np.where(kind < 0, CONTINUOUS, monitoring)
@@ -96,7 +100,8 @@ def read_barriers(trades: Trades, *, optional: bool = False) -> Barriers:
     return barriers
 
 
-def _read_times(trades: Trades, barriers: Barriers) -> None:
+def window_in_years(trades: Trades) -> tuple[Array, Array]:
+    """The calculator's `t_start` and `t_end`. A blank start is 0, and a blank end is NaN."""
     table, life = trades.table, trades.years
     for column, instead in (("window_start", "t_start"), ("window_end", "t_end")):
         table.refuse(~table.blank(column), column, f"the calculator has no dates; give {instead} in years")
@@ -104,7 +109,20 @@ def _read_times(trades: Trades, barriers: Barriers) -> None:
     for column, times in (("t_start", start), ("t_end", end)):
         outside = (times < 0) | (times > life + SAME_TIME)
         table.refuse(outside, column, "is outside the trade's life; give years from 0 to t_years")
-    table.refuse(start > end, "t_start", "is after t_end; swap them")
+    table.refuse(start > end + SAME_TIME, "t_start", "is after t_end; swap them")
+    return np.fmin(start, end), end
+
+
+def window_dates(table: Table, expiry: Days) -> tuple[Days, Days]:
+    """`window_start` and `window_end`, neither of which may be after the expiry; NaT where blank."""
+    opens, closes = table.dates("window_start"), table.dates("window_end")
+    for column, days in (("window_start", opens), ("window_end", closes)):
+        table.refuse(days > expiry, column, lambda row: f"is after the expiry, {expiry[row]}; correct one of them")
+    return opens, closes
+
+
+def _read_times(trades: Trades, barriers: Barriers) -> None:
+    table, life, (start, end) = trades.table, trades.years, window_in_years(trades)
     monitoring_count = whole_numbers(table, "n_fixings", 0, MOST_STEPS)
     by_name = np.maximum(np.round(MONITORING_DATES_A_YEAR[barriers.monitoring] * (np.fmin(end, life) - start)), 1)
     monitoring_count = np.where(
@@ -118,9 +136,8 @@ def _read_dates(trades: Trades, dated: Dated, barriers: Barriers) -> None:
     table, as_of, expiry, traded = trades.table, dated.history.as_of, dated.expiry, dated.trade_date
     for column, instead in (("t_start", "window_start"), ("t_end", "window_end"), ("n_fixings", "monitoring")):
         table.refuse(~table.blank(column), column, f"is for the calculator; in a book give {instead}")
-    opens, closes = table.dates("window_start"), table.dates("window_end")
+    opens, closes = window_dates(table, expiry)
     for column, days in (("window_start", opens), ("window_end", closes)):
-        table.refuse(days > expiry, column, lambda row: f"is after the expiry, {expiry[row]}; correct one of them")
         table.refuse(days < traded, column, lambda row: f"is before the trade_date, {traded[row]}; correct one of them")
         table.refuse(~np.isnat(days) & (barriers.kind < 0), column, "needs a barrier; clear it or give barrier_type")
     table.refuse(opens > closes, "window_start", lambda row: f"is after window_end, {closes[row]}; swap them")
@@ -130,7 +147,7 @@ def _read_dates(trades: Trades, dated: Dated, barriers: Barriers) -> None:
         barriers.first_day = np.where(np.isnat(barriers.first_day) & (last == expiry), expiry, barriers.first_day)
     barriers.start = np.fmax(years_between(as_of, opens), 0.0)
     barriers.end = np.where((closes < expiry) | dated.has_expired, years_between(as_of, last), np.inf)
-    for rows, days in schedules(trades, dated, barriers):
+    for rows, days in barriers.schedules(trades, dated):
         how_often = MONITORING[barriers.monitoring[rows[0]]]
         empty = f"no {how_often} monitoring date falls on a business day in the window; widen it"
         table.take(rows).refuse(
@@ -142,17 +159,18 @@ def _read_dates(trades: Trades, dated: Dated, barriers: Barriers) -> None:
         barriers.monitoring_times[rows] = np.fromiter([times], object)
 
 
-def schedules(trades: Trades, dated: Dated, barriers: Barriers) -> Iterator[tuple[Indices, Days]]:
+def schedules(
+    trades: Trades, dated: Dated, frequency: Indices, first_day: Days, last_day: Days
+) -> Iterator[tuple[Indices, Days]]:
     """The trades that have the same monitoring dates, and those dates, past ones included.
 
     Weeks and months count back from the window's last day, and a holiday gives way to the business day before it.
     """
-    rows = np.flatnonzero((barriers.monitoring != CONTINUOUS) & np.isfinite(trades.spot))
-    first_day = np.where(np.isnat(barriers.first_day), dated.history.as_of, barriers.first_day)
-    keys = pd.DataFrame(np.column_stack([first_day[rows].view(int), barriers.last_day[rows].view(int)]))
-    by = [keys[0], keys[1], barriers.monitoring[rows], dated.underlying[rows]]
-    for (_, _, monitoring, underlying), within in keys.groupby(by).indices.items():
-        first, last = first_day[rows[within[0]]], barriers.last_day[rows[within[0]]]
+    rows = np.flatnonzero((frequency != CONTINUOUS) & np.isfinite(trades.spot))
+    first_day = np.where(np.isnat(first_day), dated.history.as_of, first_day)
+    keys = [first_day[rows].view(int), last_day[rows].view(int), frequency[rows], dated.underlying[rows]]
+    for (_, _, monitoring, underlying), within in pd.Series(rows).groupby(keys).indices.items():
+        first, last = first_day[rows[within[0]]], last_day[rows[within[0]]]
         if monitoring == MONTHLY:
             months = as_days(np.arange(first.astype("M8[M]"), last.astype("M8[M]") + 1))
             days = np.minimum(months + (last - as_days(last.astype("M8[M]"))), month_end(months))

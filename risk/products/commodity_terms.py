@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from risk.kernel.arrays import Array, Mask
 from risk.market.contract_names import commodity_and_contract
+from risk.market.factors import factor
 from risk.market.history import History
 from risk.market.kinds import Kind
+from risk.market.layout import Layout
 from risk.market.units import unit_named, units_in
 from risk.problems import InputError
 from risk.products.splitting import TicketRows
@@ -45,6 +47,11 @@ def read_price(
     table.refuse((commodity == "") & among, f"underlying{suffix}", unknown)
     table.refuse((faults != "") & among, f"contract{suffix}", lambda row: faults[row])
     return np.where((faults == "") & among, commodity, ""), contracts
+
+
+def has_futures(layout: Layout, commodity: str) -> bool:
+    """Whether the market quotes any futures contract of the commodity, and not only its spot price."""
+    return any(factor(price).tenor for price in layout.named(Kind.COMMODITY, commodity))
 
 
 def is_spread(table: Table) -> Mask:

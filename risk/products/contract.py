@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from risk.book import ModelGroup
+from risk.codes import for_each
 from risk.kernel.arrays import Array, Mask
 from risk.market.dates import Days
 from risk.market.factors import factor
@@ -34,7 +35,7 @@ Trait = Literal[
 
 def only_as_legs(trades: "Trades") -> None:
     """The `build` of a product whose legs are all of other products."""
-    trades.table.refuse(np.ones(len(trades), bool), "product", "has several legs; give each of them a row here")
+    trades.refuse_product("has several legs; give each of them a row here")
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,10 @@ class Trades:
     def has_expired(self) -> bool:
         return self.dated is not None and self.dated.has_expired
 
+    def refuse_product(self, message: str) -> None:
+        """Refuse every row, as for a product that the calculator cannot price."""
+        self.table.refuse(np.ones(len(self), bool), "product", message)
+
     def sign(self, needed: Mask | bool = True) -> Array:
         """+1 for a call and -1 for a put."""
         signs = self.table.choice("call_put", CALL_PUT, np.nan)
@@ -167,8 +172,7 @@ class Trades:
         return levels
 
     def _refuse_far_levels(self, column: str, levels: Array, dated: Dated) -> None:
-        names, of_trade = np.unique(dated.underlying, return_inverse=True)
-        is_pair = np.array([dated.history.quotes.conventions.is_pair(name) for name in names], bool)[of_trade]
+        is_pair = for_each(dated.underlying, dated.history.quotes.conventions.is_pair, bool)
         with np.errstate(all="ignore"):
             away, inverse_away = np.abs(np.log(levels / self.forward)), np.abs(np.log(levels * self.forward))
             is_near_spot = np.abs(np.log(levels / self.spot)) < NEAR_A_CLOSE  # carry can take a forward far away
@@ -211,6 +215,13 @@ class Trades:
             ]
         if history.bad_ticks(quotes, history.days[0], history.as_of):
             self.bad_ticks += [problem for span in spans for problem in history.bad_ticks(quotes, *span)]
+
+    def check_expiry_closes(self, which: Mask) -> None:
+        """Record any bad tick among the closes of these trades' expiry days."""
+        assert self.dated
+        closes, expiry = self.dated.closes, self.dated.expiry
+        for name in np.unique(closes[which]).tolist():
+            self.check_closes(name, ((day, day) for day in np.unique(expiry[which & (closes == name)])))
 
     def price_with(self, model: Model, which: Mask | bool, terms: Any) -> None:
         """Add a model for the trades under the mask. `terms` (a NamedTuple or a mapping) has entries for all trades."""

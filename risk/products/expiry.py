@@ -32,10 +32,8 @@ def ended_in_the_money(trades: Trades, strike: Array, sign: Array, needed: Mask 
     first, second = (sign * (np.where(np.isnan(fixing), close, fixing) - strike) for close in (before, after))
     paid, least = trades.dated.exercised, ROUNDING * np.abs(strike)
     unclear = np.isnan(first + second) | ((first > least) != (second > least))
-    expiry, names = trades.dated.expiry, trades.dated.closes
-    looked_up = np.isnan(fixing) & needed & ~paid & trades.dated.is_bound
-    for name in np.unique(names[looked_up]).tolist():
-        trades.check_closes(name, ((day, day) for day in np.unique(expiry[looked_up & (names == name)])))
+    expiry = trades.dated.expiry
+    trades.check_expiry_closes(np.isnan(fixing) & needed & ~paid & trades.dated.is_bound)
     trades.table.refuse(
         unclear & needed & ~paid & trades.dated.is_bound & ~np.isnan(strike + sign),
         "fixing",
@@ -45,18 +43,18 @@ def ended_in_the_money(trades: Trades, strike: Array, sign: Array, needed: Mask 
 
 
 def fixing_at_expiry(trades: Trades, needed: Mask) -> Array:
-    """Each option's `fixing`, or else the close of its expiry day. No other day's close can stand in for it."""
+    """Each trade's `fixing`, or else the close of its expiry day. No other day's close can stand in for it."""
     assert trades.dated
     dated, fixing = trades.dated, trades.level("fixing", needed=False)
     looked_up = needed & np.isnan(fixing) & dated.is_bound
     for name in np.unique(dated.closes[looked_up]).tolist():
         these = looked_up & (dated.closes == name)
         fixing[these] = dated.history.quoted_closes(name).reindex(dated.expiry[these]).to_numpy()
-        trades.check_closes(name, ((day, day) for day in np.unique(dated.expiry[these])))
+    trades.check_expiry_closes(looked_up)
     trades.table.refuse(
         looked_up & np.isnan(fixing),
         "fixing",
-        lambda row: f"the option fixed on {dated.expiry[row]}, and the market has no close that day; give it here",
+        lambda row: f"the trade fixed on {dated.expiry[row]}, and the market has no close that day; give it here",
     )
     return fixing
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.kernel.arrays import Array
 from risk.products.contract import Trades
 
@@ -14,6 +15,5 @@ def read_mixing(trades: Trades) -> Array:
     table.refuse(other_model, "mixing", "applies only under local_vol; clear it or change the model")
     if trades.dated is None:
         return np.nan_to_num(own)
-    names, of_trade = np.unique(trades.dated.underlying, return_inverse=True)
-    of_pair = np.array([trades.dated.history.layout.conventions.mixing(name) for name in names.tolist()])
-    return np.where(np.isnan(own), of_pair[of_trade], own)
+    of_pair = for_each(trades.dated.underlying, trades.dated.history.layout.conventions.mixing)
+    return np.where(np.isnan(own), of_pair, own)

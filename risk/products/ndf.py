@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.pricing.linear import CASH_SETTLED, DELIVERED, Exchange, Fixing
 from risk.products.cash_settlement import read_settlement
 from risk.products.contract import Product, Trades
+from risk.products.expiry import fixing_at_expiry
 
 
 def build(trades: Trades) -> None:
@@ -13,21 +15,9 @@ def build(trades: Trades) -> None:
         trades.price_with(DELIVERED, True, Exchange(asset=1.0, cash=-strike))
         return
     history, (in_base, carry_share) = dated.history, read_settlement(trades)
-    fixing = trades.level("fixing", needed=False)
-    is_past = dated.expiry < history.as_of
-    for pair in np.unique(dated.underlying[np.isfinite(trades.spot)]).tolist():
-        these = (dated.underlying == pair) & np.isfinite(trades.spot)
-        if not history.quotes.conventions.is_pair(pair):
-            table.refuse(these, "underlying", "an ndf needs a currency pair; book a commodity as a forward")
-            continue
-        looked_up = these & is_past & np.isnan(fixing)
-        fixing[looked_up] = history.prices(pair).reindex(dated.expiry[looked_up]).to_numpy()
-        trades.check_closes(pair, ((day, day) for day in np.unique(dated.expiry[looked_up])))
-    table.refuse(
-        is_past & np.isnan(fixing) & np.isfinite(trades.spot),
-        "fixing",
-        lambda row: f"the trade fixed on {dated.expiry[row]}, and the market has no quote that day; give the rate here",
-    )
+    is_pair, is_priced = for_each(dated.underlying, history.quotes.conventions.is_pair, bool), np.isfinite(trades.spot)
+    table.refuse(is_priced & ~is_pair, "underlying", "an ndf needs a currency pair; book a commodity as a forward")
+    fixing = fixing_at_expiry(trades, is_priced & is_pair & (dated.expiry < history.as_of))
     table.refuse(~(dated.expiry <= history.as_of) & ~np.isnan(fixing), "fixing", "is given before its date; clear it")
     fixed = ~np.isnan(fixing)
     trades.status[fixed] = "fixed"

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from risk.codes import for_each
 from risk.kernel.arrays import Array, Mask
 from risk.market.contracts import FRONT, SPOT
 from risk.market.conventions import Conventions
 from risk.market.dates import years_between
-from risk.market.factors import factor
-from risk.market.kinds import Kind
 from risk.pricing.linear import DELIVERED, Exchange
 from risk.pricing.target_redemption.routines import FLAT_VOL, LOCAL_VOL
 from risk.pricing.target_redemption.terms import is_inside, redemption_terms
-from risk.problems import InputError
 from risk.products.cash_settlement import read_settlement
-from risk.products.commodity_terms import read_price, typed_units
+from risk.products.commodity_terms import has_futures, read_price, typed_units, usual_price
 from risk.products.contract import Dated, Trades
 from risk.products.expiry import settle
 from risk.products.fixing_schedule import MOST_FIXINGS, SCHEDULE_COLUMNS, FixingSchedule, last_of, read_schedule
@@ -27,7 +25,7 @@ from risk.products.redemption_past import replay
 from risk.products.redemption_terms import Contract, read_contract
 from risk.products.simulation import SIMULATION_COLUMNS, simulation_terms, whole_numbers
 from risk.products.splitting import LEG, TICKET_PRODUCT, TicketRows
-from risk.products.statuses import KNOCKED_OUT, REDEEMED
+from risk.statuses import KNOCKED_OUT, REDEEMED
 from risk.tables import Table
 from risk.tickets import FIXING, OPEN, is_fixing_leg
 
@@ -68,8 +66,7 @@ def split(tickets: TicketRows) -> None:
 def _dealt_contract(
     table: Table, conventions: Conventions, underlying: NDArray[np.str_], schedule: FixingSchedule
 ) -> Contract:
-    names, of_row = np.unique(underlying, return_inverse=True)
-    quotes = np.array([name[3:] if conventions.is_pair(name) else "" for name in names.tolist()], object)[of_row]
+    quotes = for_each(underlying, lambda name: name[3:] if conventions.is_pair(name) else "", object)
     in_quote = (table.text("notional_ccy").str.upper().to_numpy(object) == quotes) & (quotes != "")
     multiplier = table.numbers("multiplier")
     notional = np.abs(table.numbers("notional")) * np.where(multiplier > 0, multiplier, 1.0)
@@ -86,13 +83,12 @@ def _closes(tickets: TicketRows, schedule: FixingSchedule) -> NDArray[np.str_]:
     layout, closes = tickets.history.layout, tickets.underlying.astype(object)
     names = [name for name in np.unique(tickets.underlying).tolist() if name]
     pairs = [name for name in names if layout.conventions.is_pair(name)]
-    unquoted = [name for name in pairs if not _is_quoted(tickets, name)]
+    unquoted = [name for name in pairs if np.isnan(usual_price(tickets.history, name))]
     closes[np.isin(tickets.underlying, unquoted) | (schedule.count == 0)] = ""
     contract = read_price(tickets, among=~np.isin(tickets.underlying, ["", *pairs]))[1]
     for name in set(names) - set(pairs):
         rows, (months, last_days) = closes == name, layout.calendars.contracts(name)
-        has_futures = any(factor(price).tenor for price in layout.named(Kind.COMMODITY, name))
-        is_front = rows & ((contract == FRONT) | (contract == "") & has_futures)
+        is_front = rows & ((contract == FRONT) | (contract == "") & has_futures(layout, name))
         first, last = (
             np.searchsorted(last_days, days) for days in (schedule.fixes[:, 0], last_of(schedule.fixes, schedule.count))
         )
@@ -101,14 +97,6 @@ def _closes(tickets: TicketRows, schedule: FixingSchedule) -> NDArray[np.str_]:
         month = np.where(is_front, np.append(months, "")[last], np.where(contract == SPOT, "", contract))
         closes[rows] = np.strings.rstrip(np.strings.add(f"{name}.", month[rows]), ".")
     return closes.astype(str)
-
-
-def _is_quoted(tickets: TicketRows, pair: str) -> bool:
-    try:
-        tickets.history.prices(pair)
-    except InputError:  # binding names what the market lacks
-        return False
-    return True
 
 
 def build(trades: Trades) -> None:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.kernel.arrays import Array, Mask
+from risk.problems import first_few
+from risk.products.averaging import no_fixing
 from risk.products.contract import FARTHEST_COMMODITY_LEVEL, FARTHEST_FX_LEVEL, Dated, Trades
 from risk.products.fixing_schedule import NEVER, FixingSchedule, listed_numbers, with_width
 from risk.products.redemption_past import Past, monitored_from
 from risk.products.redemption_terms import Contract
 
 ACCRUED_ROUNDING = 5e-5  # of the strike: about half a pip
-MOST_NAMED = 5
 
 
 def check_past(
@@ -52,11 +54,9 @@ def _refuse_missing(
     is_lacking = past.is_missing & ~(is_paid & is_answered[:, None])
 
     def message(row: int) -> str:
-        days = schedule.fixes[row, is_lacking[row]]
-        more = f" and {len(days) - 1:,} more days" if len(days) > 1 else ""
         other = ", or give accrued" if contract.has_target[row] else ", or write no under touched"
         return (
-            f"the market has no fixing of {dated.closes[row]} on {days[0]}{more}; add it to the market, "
+            f"{no_fixing(dated.closes[row], schedule.fixes[row, is_lacking[row]])}; add it to the market, "
             f"or list the rates here from the first fixing{other * bool(is_paid[row, is_lacking[row]].all())}"
         )
 
@@ -73,8 +73,8 @@ def _refuse_unfit_lists(
         "past_fixings",
         lambda row: f"lists {length[row]} rates, but {count[row]} fixings have come; correct it or the schedule",
     )
-    pairs = list(filter(dated.history.layout.conventions.is_pair, np.unique(dated.underlying).tolist()))
-    limit = np.where(np.isin(dated.underlying, pairs), FARTHEST_FX_LEVEL, FARTHEST_COMMODITY_LEVEL)[:, None]
+    is_pair = for_each(dated.underlying, dated.history.layout.conventions.is_pair, bool)
+    limit = np.where(is_pair, FARTHEST_FX_LEVEL, FARTHEST_COMMODITY_LEVEL)[:, None]
     for column, levels in (("past_fixings", given), ("strikes", contract.strikes)):
         ratio = levels / contract.strikes[:, :1]
         is_far = among & ((ratio > limit) | (ratio < 1 / limit)).any(axis=1) & ~np.asarray(trades.accepted)
@@ -191,7 +191,5 @@ def _note_far_targets(trades: Trades, schedule: FixingSchedule, contract: Contra
 
 
 def _note(trades: Trades, which: Mask, text: str) -> None:
-    if len(rows := np.flatnonzero(which & ~trades.table.refused)):
-        named = ", ".join(trades.table.take(rows[:MOST_NAMED]).text("trade_id"))
-        more = f" and {len(rows) - MOST_NAMED:,} more" if len(rows) > MOST_NAMED else ""
-        trades.findings.append(f"{text}: {named}{more}")
+    if (which := which & ~trades.table.refused).any():
+        trades.findings.append(f"{text}: {first_few(trades.table.take(which).text('trade_id').tolist())}")

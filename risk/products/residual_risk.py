@@ -7,7 +7,7 @@ from risk.kernel.arrays import Array, Mask
 from risk.products import has_trait, registry
 from risk.products.contract import Product, ResidualRisk
 from risk.products.splitting import LEG
-from risk.products.statuses import KNOCKED_IN
+from risk.statuses import KNOCKED_IN
 from risk.tickets import NEVER_IN
 
 

@@ -38,8 +38,7 @@ IMPORTED = Formula("imported", linear, Slopes)
 def build(trades: Trades) -> None:
     table, dated = trades.table, trades.dated
     if dated is None:
-        table.refuse(np.ones(len(trades), bool), "product", "a sensitivity has no price; book it in the positions")
-        return
+        return trades.refuse_product("a sensitivity has no price; book it in the positions")
     assert dated.risk_factor is not None
     market, terms = dated.history.today, Slopes(*np.zeros((5, len(trades))))
     for name in np.unique(dated.risk_factor[dated.is_bound]).tolist():

@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 
+from risk.codes import for_each
 from risk.kernel.arrays import Array
 from risk.pricing.monte_carlo.settings import LARGEST_SEED, LARGEST_TARGET_ERROR, MOST_PATHS
 from risk.products.contract import Trades
@@ -21,8 +22,7 @@ def simulation_terms(trades: Trades) -> dict[str, Array]:
     usual_paths = np.where(np.isnan(target), settings.paths or 0, 0)
     seed = np.where(np.isnan(seed), settings.seed, seed)
     if trades.dated:  # each underlying and expiry has its own points, so that a book's errors offset each other
-        names, of_trade = np.unique(trades.dated.underlying, return_inverse=True)
-        streams = np.array([zlib.crc32(name.encode()) for name in names.tolist()])[of_trade]
+        streams = for_each(trades.dated.underlying, lambda name: zlib.crc32(name.encode()))
         seed = (seed + 2.0**20 * (streams + trades.dated.expiry.astype(float))) % LARGEST_SEED
     return {
         "paths": np.where(np.isnan(paths), usual_paths, paths),

@@ -46,8 +46,7 @@ def _listed_expiry(tickets: TicketRows, side: CommoditySide) -> Days:
 def build(trades: Trades) -> None:
     table, dated = trades.table, trades.dated
     if dated is None:
-        table.refuse(np.ones(len(trades), bool), "product", "a spread needs two prices; book it in the positions")
-        return
+        return trades.refuse_product("a spread needs two prices; book it in the positions")
     both, sign, strike = Siblings.of(trades, np.ones(len(trades), bool)), trades.sign(), table.numbers("strike")
     table.refuse(
         (both.count != 2) & ~table.refused,
@@ -89,8 +88,7 @@ def _final_spread(trades: Trades, dated: Dated, pair: np.ndarray, prices: np.nda
             f"the option expired on {dated.expiry[row]}, and the market lacks a close then; give the spread here"
         ),
     )
-    for name in np.unique(dated.closes[np.isnan(fixing) & dated.is_bound]).tolist():
-        trades.check_closes(name, ((day, day) for day in np.unique(dated.expiry[dated.closes == name])))
+    trades.check_expiry_closes(np.isnan(fixing) & dated.is_bound)
     return np.where(np.isnan(fixing), prices[:, 0] - prices[:, 1], fixing)
 
 

@@ -46,10 +46,7 @@ def build(trades: Trades) -> None:
     """Price legs, each on one contract. Today's close is a fixing, so it no longer moves."""
     table, dated = trades.table, trades.dated
     if dated is None:
-        table.refuse(
-            np.ones(len(trades), bool), "product", "a swap needs a calendar and a curve; book it in the positions"
-        )
-        return
+        return trades.refuse_product("a swap needs a calendar and a curve; book it in the positions")
     as_of, first, last = dated.history.as_of, table.dates("window_start"), dated.expiry
     fixed, open_share = np.zeros(len(trades)), np.zeros(len(trades))
     sound = dated.is_bound & ~table.refused

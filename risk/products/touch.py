@@ -9,7 +9,7 @@ from risk.products.barrier_legs import MODELS, Payments, price_barriers
 from risk.products.barrier_terms import COLUMNS, read_barriers
 from risk.products.contract import Product, Trades
 from risk.products.digital import read_payout
-from risk.products.statuses import TOUCHED
+from risk.statuses import TOUCHED
 
 PAY_AT = ("expiry", "hit")
 

@@ -10,7 +10,7 @@ from risk.book import Book
 from risk.market.history import History
 from risk.products import has_trait, registry
 from risk.products.expiry import SETTLING
-from risk.products.statuses import KNOCKED
+from risk.statuses import KNOCKED
 from risk.tables import Table
 from risk.tickets import is_fixing_leg
 from risk.validation import commodities, engines
@@ -34,8 +34,7 @@ def contracts(book: Book, table: Table, history: History) -> pd.DataFrame:
     # No check may guess what a product without an engine pays, so its payoff and barriers are left unread.
     is_known = terms["product"].isin(list(ENGINES))
     terms["payoff"] = terms["product"].map({name: registry()[name].payoff for name in ENGINES}).where(is_known, "other")
-    # These averages are checked on today's market, and not on a flat one.
-    terms["payoff"] = terms["product"].map({"swap": "linear", "average_price_option": "other"}).fillna(terms["payoff"])
+    terms["payoff"] = terms["product"].map(PAYOFFS_OF_AVERAGES).fillna(terms["payoff"])
     kind = terms["barrier_type"].astype("str").fillna("").where(is_known, "")
 
     def days(column: str) -> pd.Series:
@@ -141,7 +140,8 @@ def _forward(trade: TradeRow, *_: object) -> Engine:
 
 
 def _european(trade: TradeRow, today: Inputs, bumped: BumpedInputs, history: History) -> Engine:
-    if (trade.settlement or trade.product == "ndo") and history.layout.conventions.is_pair(trade.underlying):
+    in_cash = trade.settlement or registry()[trade.product].settles_in_cash
+    if in_cash and history.layout.conventions.is_pair(trade.underlying):
         usual = history.layout.calendars.spot(trade.underlying, np.datetime64(trade.expiry, "D"))
         if bumped.book.trades["delivery"].iloc[trade.Index] != usual:
             raise NoEngine("it is paid in cash on another day than the spot date of its fixing")
@@ -208,3 +208,5 @@ ENGINES: dict[str, Callable[[TradeRow, Inputs, BumpedInputs, History], Engine]] 
     "spread": commodities.spread,
     "average_price_option": commodities.average_price_option,
 }
+# The engines of these averages read today's market, so the checks of Asians on a flat one must pass them over.
+PAYOFFS_OF_AVERAGES = {"swap": "linear", "average_price_option": "other"}

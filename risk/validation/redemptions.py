@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from risk.book import Book
-from risk.greeks.redemption_watch import running, under
+from risk.greeks.redemption_watch import open_fixing_legs, with_routine
 from risk.greeks.units import Marks
 from risk.market.market import Market
 from risk.validation.local_vol import PATHS, STANDARD_ERRORS, Opinion
@@ -20,7 +20,7 @@ METHOD_ERROR = 2e-3
 
 
 def redemption_opinions(whole: Book, market: Market) -> Iterator[Opinion]:
-    if not len(rows := running(whole)):
+    if not len(rows := open_fixing_legs(whole)):
         return
     book = whole.take(rows)
     marks, is_simulated = Marks.of(book, market), (book.trades["model"] == "monte_carlo").to_numpy()
@@ -33,11 +33,11 @@ def redemption_opinions(whole: Book, market: Market) -> Iterator[Opinion]:
         return Opinion(rows[these], engine, ours[these] * rate, values * rate, tolerance * rate)
 
     if len(these := np.flatnonzero(is_simulated)):
-        yield opinion(these, "finite differences", under(book.take(these), market, "value"))
+        yield opinion(these, "finite differences", with_routine(book.take(these), market, "value"))
     these = np.flatnonzero(~is_simulated)
     for seed, paths in enumerate((4 * PATHS[0], PATHS[1])):  # one that seems to fail is simulated again
         if len(these):
-            simulated = under(book.take(these), market, "second_opinion", paths=paths, seed=seed)
+            simulated = with_routine(book.take(these), market, "second_opinion", paths=paths, seed=seed)
             found = opinion(these, f"{paths:,} paths", simulated)
             last = (np.abs(found.ours - found.reference) <= found.tolerance) | (paths == PATHS[1])
             yield Opinion(

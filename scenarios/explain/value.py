@@ -23,7 +23,7 @@ from risk.positions.status import WITHOUT_RISK
 from risk.products import has_trait
 from risk.products.assembly import product_columns
 from risk.products.expiry import SETTLING
-from risk.products.statuses import KNOCKED, KNOCKED_IN, KNOCKED_OUT, REDEEMED
+from risk.statuses import KNOCKED, KNOCKED_IN, KNOCKED_OUT, REDEEMED
 from risk.tickets import FIXING, OPEN, Tickets, is_fixing_leg
 from risk.valuation.revaluation import revalue
 from scenarios.explain.greeks import GREEK_CAUSES, by_greeks

@@ -9,6 +9,7 @@ import pandas as pd
 
 from reports.day import Day
 from reports.html.tables import rows_with
+from risk import statuses
 from risk.book import TOTAL, Book
 from risk.controls.market import QuoteFault, market_faults, mended, moved_by, with_old_bridges
 from risk.market.factors import factor
@@ -17,7 +18,6 @@ from risk.market.scenario_set import ScenarioSet
 from risk.portfolio import KeptBook, Portfolio
 from risk.positions.loading import read_book
 from risk.problems import InputError, Problem
-from risk.products import statuses
 from risk.tables import Table
 from scenarios.mending import Valued, mended_pnl, on_mended_levels
 from scenarios.var.measures import value_at_risk

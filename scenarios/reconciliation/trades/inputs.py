@@ -11,7 +11,7 @@ from risk.market.history import History
 from risk.market.kinds import ATM, Kind, patterns_of
 from risk.products import has_trait
 from risk.products.expiry import SETTLING
-from risk.products.statuses import KNOCKED
+from risk.statuses import KNOCKED
 from risk.validation.models import (
     MONITORING_DATES_A_YEAR,
     has_live_barrier,

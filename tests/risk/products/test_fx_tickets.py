@@ -170,7 +170,7 @@ def test_a_fixed_ndo_is_cash_in_its_settlement_currency():
     assert (table["pv"] / 1e6).tolist() == pytest.approx(dollars)
     assert table["status"].tolist() == ["settling"] * 3 + ["expired"]
     holed = STILL.assign(**{"FX.USDJPY": np.where(STILL["date"] == "2025-09-16", np.nan, 146.0)})
-    with pytest.raises(risk.InputError, match=r"fixing: the option fixed on 2025-09-16.*give it here"):
+    with pytest.raises(risk.InputError, match=r"fixing: the trade fixed on 2025-09-16.*give it here"):
         valued(trades(**fixed), history_of(holed))
 
 
