@@ -119,7 +119,7 @@ def _small_move(market: Market, signs: Mapping[str, float]) -> ScenarioSet:
 
 def _greeks(limit: Limit, signs: Mapping[str, float], risk: TradeRisk) -> Array:
     parts = np.zeros(len(risk.book))
-    greek = risk.greeks[limit.measure] * (risk.marks.spot * risk.marks.fx_rate if limit.measure in IN_MONEY else 1.0)
+    unit = risk.marks.spot * risk.marks.fx_rate if limit.measure in IN_MONEY else np.ones(len(parts))
     for underlying, rows in risk.book.by_underlying.items():
-        parts[rows] = signs.get(underlying, 0.0) * greek[rows]
+        parts[rows] = signs.get(underlying, 0.0) * (risk.greeks[limit.greek_of(underlying)][rows] * unit[rows])
     return parts

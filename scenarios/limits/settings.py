@@ -15,6 +15,7 @@ from scenarios.var.settings import VarSettings
 
 GREEK_MEASURES = ("delta", "gamma", "vega", "theta", "rho_dom", "rho_for")
 STRESS_FAMILIES = {"evt", "replay", "hypothetical", "correlation"}
+OTHER_RHO = {"rho_dom": "rho_for", "rho_for": "rho_dom"}  # the same rate, seen from the inverse pair
 APPLIES_TO = {
     "scenarios": ("stress",),
     "method": ("var", "es"),
@@ -112,18 +113,20 @@ class Limit(Settings):
 
     def definition(self, var: VarSettings) -> str:
         """What is measured, in one spelling and with the defaults filled in. The journal stores it: keep its form."""
-        parts: list[object] = [self.measure, self.currency, self.period != "day" and self.period]
+        parts: list[object] = [self.currency, self.period != "day" and self.period]
         if self.measure in ("var", "es"):
             levels = var.confidence if self.measure == "var" else var.es_confidence
             parts += [self.method or var.methods[0], self.confidence or levels[0], self.horizon or var.horizon[0]]
         patterns = {pattern.lower() for pattern in self.scenarios or ["*"]}
         if "*" not in patterns and not patterns >= STRESS_FAMILIES:
             parts += sorted(patterns)
-        if name := self.underlying:
-            parts.append(min(name, inverted(name)) if len(name) == 6 else name)
+        measure, name = str(self.measure), self.underlying or ""
+        if len(name) == 6 and inverted(name) < name:
+            measure, name = OTHER_RHO.get(measure, measure), inverted(name)
+        parts.append(name)
         if (bucket := TenorBucket.parse(self.tenor or "0+")) != (0, math.inf):
             parts.append(f"{bucket.shortest:g}-{bucket.longest:g} days")
-        return "|".join(str(part) for part in parts if part)
+        return "|".join(str(part) for part in (measure, *parts) if part)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -137,6 +140,10 @@ class Limit(Settings):
     def is_by_pillar(self) -> bool:
         """Whether the limit is read from the bucketed sensitivities."""
         return self.measure == "pv01" or self.tenor is not None
+
+    def greek_of(self, underlying: str) -> str:
+        """The Greek that counts for trades on `underlying`, which may be the inverse of the limit's pair."""
+        return self.measure if self.underlying in (None, underlying) else OTHER_RHO.get(self.measure, self.measure)
 
     def lasts_on(self, day: datetime.date) -> bool:
         return (self.first_day or day) <= day <= (self.until or day)

@@ -220,9 +220,10 @@ def _greek(limit: Limit, rows: pd.DataFrame) -> Usage:
 
     Trades on a pair and on its inverse are one position. Deltas in different underlyings do not offset.
     """
-    amounts = rows.groupby("underlying", observed=True)[IN_MONEY.get(limit.measure, limit.measure)].sum()
+    sums = rows.groupby("underlying", observed=True).sum(numeric_only=True)
+    amounts = {name: sums.at[name, IN_MONEY.get(limit.measure, limit.greek_of(name))] for name in sums.index}
     positions: dict[str, dict[str, float]] = {limit.underlying: {}} if limit.underlying else {}
-    for name in amounts.index:
+    for name in amounts:
         if inverted(name) in positions and name not in positions:
             positions[inverted(name)][name] = -1.0 if limit.measure == "delta" else 1.0
         elif limit.underlying in (None, name):

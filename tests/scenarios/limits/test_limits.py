@@ -315,6 +315,7 @@ def test_the_paper_sets_each_proposal_beside_the_current_limit_and_todays_use(tm
         ({"measure": "es", "method": "historical", "name": "Tail"}, {"method": None, "horizon": 1, "name": None}),
         ({"measure": "delta", "underlying": "EURUSD"}, {"underlying": "usdeur"}),
         ({"measure": "vega", "tenor": "1M-1Y"}, {"tenor": "1m to 12m"}),
+        ({"measure": "rho_dom", "underlying": "EURUSD"}, {"measure": "rho_for", "underlying": "USDEUR"}),
         ({"measure": "pv01"}, {"tenor": "0+"}),
         ({"measure": "stop_loss"}, {"period": "day"}),
         ({"measure": "stress", "scenarios": ["evt", "replay"]}, {"scenarios": ["Replay", "EVT"]}),
@@ -336,3 +337,12 @@ def test_a_default_that_is_spelt_out_is_the_same_limit_and_another_value_is_not(
     table = run(cash(EUR=1e6), MARKET, var=var, limits=limits)["limits"]
     assert table[["limit", "status"]].to_numpy().tolist() == [["var", "ok"], ["var 0.95", "ok"]]
     assert table["threshold_after"][0] == 1
+
+
+def test_a_rho_limit_on_a_pair_counts_the_same_currencys_rate_in_the_inverse_pair():
+    forwards = {"underlying": "USDJPY", "strike": 140}, {"underlying": "JPYUSD", "strike": 1 / 150, "notional": -4e8}
+    positions = trades(*forwards, product="forward", call_put=None, expiry=None, delivery="2026-03-19")
+    result = run(positions, MARKET, limits=[{"measure": "rho_dom", "underlying": "USDJPY", "threshold": 1}])
+    yen = abs(result["valuations"]["rho_dom"][0] + result["valuations"]["rho_for"][1])
+    assert result["limits"]["value"].item() == pytest.approx(yen)
+    assert result["limit_drivers"]["contribution"].sum() == pytest.approx(yen)
