@@ -1,4 +1,4 @@
-"""A book as columns, bound to the slices that it reads."""
+"""A book of trades as columns, each tied to the slice of the market that prices it; and the tree of books."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

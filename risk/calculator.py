@@ -33,7 +33,7 @@ from risk.valuation.revaluation import local_values, prepared, todays_slices
 
 MARKET_COLUMNS = ("spot", "r_dom", "r_for", "vol", "t_years")
 ONE, SPOT, DOMESTIC, FOREIGN, VOL, VOL_SQUARED = range(6)  # the state: a constant, then the bumps
-LEAST_VOL = 1e-10  # stands for zero, as formulas read no variance at all as no time left
+LEAST_VOL = 1e-10  # replaces a vol of zero, as formulas take zero variance to mean expiry
 LARGEST_VOL, LONGEST_YEARS = 5.0, 100.0
 PAIR_COLUMNS = ("underlying", "pair")
 SYNONYMS = {"rd": "r_dom", "rf": "r_for", "years": "t_years", "lower": "barrier_low", "upper": "barrier_high"}
@@ -144,6 +144,7 @@ def open_rows(rows: pd.DataFrame | Path | str, options: ReadOptions | None = Non
 
 
 def figures(table: Table, greeks: bool, settings: PricingSettings | None = None) -> dict[str, Array]:
+    """`price`, `std_error` and, if asked for, the Greeks of the table's rows."""
     book, market = _book(table, settings or PricingSettings()), OwnQuotes()
     book = prepared(book, market)
     if not greeks:
@@ -185,6 +186,7 @@ def _pairs(table: Table) -> tuple[Indices, list[str]]:
 
 
 def _book(table: Table, settings: PricingSettings) -> Book:
+    """Check the rows, and make a book of one unit of each, on its own slice."""
     count, product = len(table), product_numbers(table)
     models = table.choice("model", {**MODEL_SPELLINGS, "bachelier": "bachelier"}, "")
     is_normal = models == "bachelier"

@@ -22,7 +22,7 @@ def is_fixing_leg(names: pd.Series) -> Mask:
 
 @dataclass(frozen=True, eq=False)
 class Tickets:
-    """`of_leg` has each leg's ticket, numbered from zero."""
+    """Sums and tests over each ticket's legs. `of_leg` has each leg's ticket, numbered from zero."""
 
     of_leg: Indices
 
@@ -75,7 +75,7 @@ class Tickets:
 
 
 def ticket_rows(legs: pd.DataFrame, tickets: Tickets, is_priced: Mask, is_cash: Mask) -> pd.DataFrame:
-    """One row to describe each ticket. It is its first leg's, but for the terms in which the legs differ.
+    """One row to describe each ticket: its first leg's, except for the terms in which the legs differ.
 
     Cash beside other legs, such as a premium, does not describe a ticket, and nor does a past fixing.
     """

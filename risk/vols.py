@@ -25,7 +25,7 @@ from risk.problems import InputError
 LOG_TOTAL_VOLS = -16.0, 3.0  # between which an implied vol is looked for
 
 
-class _Expiries(NamedTuple):
+class _Smiles(NamedTuple):
     underlying: str
     surface: Surface
     dates: Days
@@ -44,8 +44,8 @@ def vol_at_delta(market: Market, underlying: str, expiry: Any, delta: Any) -> pd
 
     The delta is read as the underlying's quotes are: spot or forward, with or without the premium.
     """
-    expiry, delta = _alike(expiry, delta)
-    found, sizes = _read(market, underlying, expiry), _numbers(delta, "delta")
+    expiry, delta = _broadcast(expiry, delta)
+    found, sizes = _todays_smiles(market, underlying, expiry), _numbers(delta, "delta")
     forward_deltas, log_forward = sizes / _delta_discounts(market, found), found.slices.log_forward
     is_adjusted = market.layout.conventions.smile(found.underlying).premium_adjusted
     strikes = strike_at_delta(lambda at: smile_total_vol(found.slices, log_forward + at), forward_deltas, is_adjusted)
@@ -57,15 +57,15 @@ def vol_at_delta(market: Market, underlying: str, expiry: Any, delta: Any) -> pd
 
 def vol_at_strike(market: Market, underlying: str, expiry: Any, strike: Any) -> pd.DataFrame:
     """The `vol` at which a European option with this strike is priced."""
-    expiry, strike = _alike(expiry, strike)
-    found, strikes = _read(market, underlying, expiry), _strikes(strike)
+    expiry, strike = _broadcast(expiry, strike)
+    found, strikes = _todays_smiles(market, underlying, expiry), _strikes(strike)
     return found.table(strike=strikes, vol=found.vol(np.log(strikes)))
 
 
 def implied_vol(market: Market, underlying: str, expiry: Any, strike: Any, call_put: Any, price: Any) -> pd.DataFrame:
     """The `vol` at which Black's formula gives a European option this present value, on today's forward and rates."""
-    expiry, strike, call_put, price = _alike(expiry, strike, call_put, price)
-    found, strikes, prices = _read(market, underlying, expiry), _strikes(strike), _numbers(price, "price")
+    expiry, strike, call_put, price = _broadcast(expiry, strike, call_put, price)
+    found, strikes, prices = _todays_smiles(market, underlying, expiry), _strikes(strike), _numbers(price, "price")
     sides = np.char.lower(call_put.astype(str))
     for side in sides[~np.isin(sides, ["call", "put"])][:1]:
         raise InputError(f"call_put is {side}; write call or put")
@@ -85,7 +85,7 @@ def implied_vol(market: Market, underlying: str, expiry: Any, strike: Any, call_
     return found.table(strike=strikes, call_put=sides, price=prices, vol=total_vols / np.sqrt(found.grid.years))
 
 
-def _alike(*arguments: Any) -> list[np.ndarray]:
+def _broadcast(*arguments: Any) -> list[np.ndarray]:
     try:
         return list(np.broadcast_arrays(*map(np.ravel, arguments)))
     except ValueError:
@@ -105,7 +105,7 @@ def _strikes(given: np.ndarray) -> Array:
     return strikes
 
 
-def _read(market: Market, underlying: str, expiry: np.ndarray) -> _Expiries:
+def _todays_smiles(market: Market, underlying: str, expiry: np.ndarray) -> _Smiles:
     """Today's slices, as a trade that expires on each of these dates reads them."""
     layout, dates = market.layout, as_days(pd.to_datetime(expiry, errors="coerce", format="ISO8601"))
     for wrong in expiry[~(dates > layout.as_of)][:1]:
@@ -123,7 +123,7 @@ def _read(market: Market, underlying: str, expiry: np.ndarray) -> _Expiries:
     state = market.state(ScenarioSet([], [], np.zeros((0, 1))), names)[:, 0]
     given = Linear(*(grid.matrix() @ state).reshape(-1, QUANTITIES).T)
     slices = make_slice(given, given.log_spot + given.carry, grid.atm_shift, False)
-    return _Expiries(subject.underlying, wiring.surface, dates, grid, slices)
+    return _Smiles(subject.underlying, wiring.surface, dates, grid, slices)
 
 
 def _subject(market: Market, underlying: str) -> Subject:
@@ -139,8 +139,8 @@ def _subject(market: Market, underlying: str) -> Subject:
     return Subject(name, price, is_normal=False, needs_vol=True)
 
 
-def _delta_discounts(market: Market, found: _Expiries) -> Array:
-    """The quoted delta over the forward delta. A tenor in spot delta takes the dates up to its expiry with it."""
+def _delta_discounts(market: Market, found: _Smiles) -> Array:
+    """The quoted delta over the forward delta: the base currency's discount factor where spot delta is quoted."""
     surface, days = found.surface, found.surface.convention.spot_delta_days
     if not days:
         return np.ones(len(found.dates))

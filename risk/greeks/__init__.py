@@ -1,1 +1,1 @@
-"""Derivatives of value: exact ones, finite differences to check them, and the tables that a desk reads."""
+"""Greeks: exact ones by autodiff, finite differences to check them, and the tables that a desk reads."""

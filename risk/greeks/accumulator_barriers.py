@@ -1,4 +1,4 @@
-"""Accumulators' knock-outs, as the barrier watch needs them."""
+"""Accumulators' knock-out barriers, for the barrier watch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from risk.valuation.revaluation import revalue
 BY_FIXING = ("fixing_times", "payment_times", "value_times", "strikes", "second_strikes")
 
 
-def watched(book: Book) -> list[ModelGroup]:
+def with_live_barrier(book: Book) -> list[ModelGroup]:
     """The accumulators that can still knock out."""
     groups = (
         group.take((group.terms["knock_out_low"] > 0) | np.isfinite(group.terms["knock_out_high"]))
@@ -27,12 +27,12 @@ def watched(book: Book) -> list[ModelGroup]:
     return [group for group in groups if len(group.trades)]
 
 
-def solved(groups: Sequence[ModelGroup]) -> list[ModelGroup]:
-    """The groups under finite differences, as a jump in delta cannot be read off simulated paths."""
+def on_the_solver(groups: Sequence[ModelGroup]) -> list[ModelGroup]:
+    """The groups priced by the PDE solver, as Monte Carlo is too noisy for a jump in delta."""
     return [replace(group, model=FAMILY_OF[group.model].value) for group in groups]
 
 
-def described(trades: pd.DataFrame, groups: Sequence[ModelGroup]) -> pd.DataFrame:
+def with_barrier_columns(trades: pd.DataFrame, groups: Sequence[ModelGroup]) -> pd.DataFrame:
     """`trades` with these barriers in the columns that barrier options have."""
     table = trades.reindex(columns=["barrier_type", "barrier", "barrier_low", "barrier_high"])
     kinds, levels = table["barrier_type"].to_numpy(object, copy=True), table["barrier"].to_numpy(float, copy=True)
@@ -45,7 +45,7 @@ def described(trades: pd.DataFrame, groups: Sequence[ModelGroup]) -> pd.DataFram
     return trades.assign(**table.assign(barrier_type=pd.Categorical(kinds), barrier=levels))
 
 
-def chances(book: Book, groups: Sequence[ModelGroup], market: Market) -> tuple[Indices, Array]:
+def knock_out_probabilities(book: Book, groups: Sequence[ModelGroup], market: Market) -> tuple[Indices, Array]:
     """The groups' trades, and the chance that each knocks out by its last fixing."""
     rows = np.sort(np.concatenate([group.trades for group in groups]))
     units = replace(book.take(rows), quantity=np.ones(len(rows)))
@@ -53,7 +53,7 @@ def chances(book: Book, groups: Sequence[ModelGroup], market: Market) -> tuple[I
 
 
 def knocked_out(terms: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """The terms after a knock-out: the guaranteed fixings alone, or else no units of the next one."""
+    """The terms after a knock-out: only the guaranteed fixings. Without any, one fixing of zero units is kept."""
     count, guaranteed = len(terms["units"]), terms["guaranteed"].astype(int)
     kept = {
         name: np.fromiter((own[: max(most, 1)] for own, most in zip(terms[name], guaranteed, strict=True)), object)

@@ -23,7 +23,7 @@ from risk.valuation.revaluation import revalue
 from risk.valuation.tasks import Round, RoutineBatch, Task, tasks_of
 
 TRADING_DAYS = 252
-# Spot is put just inside the barrier and two steps further in. Steps are a share of the standard deviation.
+# Spot is put just inside the barrier and two steps further in. Steps are a share of the total vol.
 JUST_INSIDE, STEP, SMALLEST_STEP = 1e-11, 1e-3, 1e-6
 ONE_SIDED_SLOPE = np.array([-1.5, 2.0, -0.5])
 ONE_TOUCH = {"at_expiry_if_hit": 1.0} | dict.fromkeys(
@@ -48,18 +48,18 @@ def barrier_watch(risk: TradeRisk, market: Market) -> pd.DataFrame:
     """One row for each barrier that can still be touched, nearest first. docs/barriers.md defines the columns."""
     book, marks, trades = risk.book, risk.marks, risk.book.trades
     model_groups = [group for group in book.model_groups if "knocks_in" in group.terms]
-    accumulators = accumulator_barriers.watched(book)
+    accumulators = accumulator_barriers.with_live_barrier(book)
     if not model_groups and not accumulators:
         return pd.DataFrame()
     work = Round.of(book.grid, book.factors, market, ScenarioSet.unchanged(), local=True)
     chance, tables = _one_touch_values(work, replace(book, model_groups=model_groups)) / marks.discount, []
     if accumulators:
-        rows, knock_out_chance = accumulator_barriers.chances(book, accumulators, market)
-        chance[rows], trades = knock_out_chance, accumulator_barriers.described(trades, accumulators)
-        model_groups += accumulator_barriers.solved(accumulators)
+        rows, knock_out_chance = accumulator_barriers.knock_out_probabilities(book, accumulators, market)
+        chance[rows], trades = knock_out_chance, accumulator_barriers.with_barrier_columns(trades, accumulators)
+        model_groups += accumulator_barriers.on_the_solver(accumulators)
     live = np.zeros(len(book), bool)
     live[np.concatenate([group.trades for group in model_groups])] = True
-    daily = _daily_deviation(book, market, live, marks.total_vol, marks.years)
+    daily = _daily_vol(book, market, live, marks.total_vol, marks.years)
     for inwards, kinds, column in ((-1.0, "up|double", "barrier_high"), (1.0, "down|double", "barrier_low")):
         these = live & trades["barrier_type"].str.match(kinds, na=False).to_numpy(bool)
         level = trades[column].fillna(trades["barrier"]).to_numpy()
@@ -92,8 +92,8 @@ def barrier_watch(risk: TradeRisk, market: Market) -> pd.DataFrame:
     return table.sort_values("distance_sd", kind="stable").reset_index(drop=True)
 
 
-def _daily_deviation(book: Book, market: Market, live: Array, total_vol: Array, years: Array) -> Array:
-    """At the ATM vol to each trade's expiry; on its expiry day, at the shortest quoted one."""
+def _daily_vol(book: Book, market: Market, live: Array, total_vol: Array, years: Array) -> Array:
+    """One day's standard deviation of log spot, at the ATM vol to expiry; on the expiry day, at the shortest one."""
     vol = np.divide(total_vol, np.sqrt(years), out=np.full(len(book), np.nan), where=years > 0)
     for underlying, rows in book.take(today := np.flatnonzero(live & (years == 0))).by_underlying.items():
         vol[today[rows]] = market.levels[market.layout.surface(underlying).atm.names[0]]
@@ -101,7 +101,7 @@ def _daily_deviation(book: Book, market: Market, live: Array, total_vol: Array, 
 
 
 @dataclass
-class _Moved(RoutineBatch):
+class _ShiftedSpots(RoutineBatch):
     """Today's market with each trade's log spot moved by its own amounts, which no set of scenarios can do."""
 
     today: Array  # slices x quantities
@@ -136,7 +136,7 @@ def _evaluate(work: Round, book: Book, shifts: Array) -> Iterator[tuple[Indices,
     today = (work.grid.matrix() @ work.state[work.place_of, 0]).reshape(-1, QUANTITIES)
 
     def evaluate(task: Task) -> tuple[Array, Array]:
-        batch = _Moved(work, task.terms, task.slices, task.scenarios, today, shifts[task.trades])
+        batch = _ShiftedSpots(work, task.terms, task.slices, task.scenarios, today, shifts[task.trades])
         if isinstance(task.model, Routine) and "guaranteed" in task.terms:
             knocked_out = replace(batch, terms=accumulator_barriers.knocked_out(task.terms))
             return task.model.value(batch)[0], task.model.value(knocked_out)[0]
@@ -150,6 +150,7 @@ def _evaluate(work: Round, book: Book, shifts: Array) -> Iterator[tuple[Indices,
 
 
 def _touched_value(market: Slice, terms: Mapping[str, Array]) -> Array:
+    """One unit's value once its barrier is touched: what has knocked in, and what the touch pays."""
     option = terms["knocks_in"] * smile_european(
         market, EuropeanPayoff(*(terms[name] for name in EuropeanPayoff._fields))
     )

@@ -68,15 +68,18 @@ def _chain_rule(risk: TradeRisk, market: Market, steps: Array, is_price: Array) 
         shape = len(book.tree.leaves), QUANTITIES * len(book.grid)
         return sparse.csr_array((np.concatenate(sums), where), shape=shape) @ book.grid.matrix()
 
-    jacobian = _state_slopes(market, names, steps, is_price)
+    jacobian = _state_jacobian(market, names, steps, is_price)
     through_prices = by_state({LOG_SPOT: risk.raw.spot, LOG_FX: risk.pv_local}) @ jacobian
     slopes = {number: risk.by_quantity[number] for number in range(CARRY, QUANTITIES)}
     through_the_rest = by_state(slopes | {VARIANCE: slopes[VARIANCE] * risk.marks.vol_scale}) @ jacobian
     return np.where(is_price, through_prices.toarray(), through_the_rest.toarray())
 
 
-def _state_slopes(market: Market, names: list[str], steps: Array, is_price: Array) -> sparse.csr_array:
-    """State rows x factors. A factor moves only its own rows, or its surface's, so surfaces share their scenarios."""
+def _state_jacobian(market: Market, names: list[str], steps: Array, is_price: Array) -> sparse.csr_array:
+    """The derivatives of the state by the risk factors (state rows x factors), by central differences.
+
+    A factor moves only its own rows, or its vol surface's, so one scenario bumps a factor of every surface at once.
+    """
     rows = market.layout.state
     family = pd.factorize(np.array([factor(name).subject if factor(name).is_vol else name for name in names]))[0]
     place = pd.Series(family).groupby(family).cumcount().to_numpy()
@@ -95,6 +98,7 @@ def _state_slopes(market: Market, names: list[str], steps: Array, is_price: Arra
 
 
 def _steps(market: Market, names: list[str]) -> Array:
+    """Each factor's bump: a share of the ATM vol for vols, and a fixed size for the rest."""
     share_of = cache(market.vol_step_share)
     return STEP * np.array(
         [
@@ -105,9 +109,9 @@ def _steps(market: Market, names: list[str]) -> Array:
 
 
 def _differences(risk: TradeRisk, market: Market, steps: Array) -> Array:
-    """Differences in each rate and vol, as three tables of leaves x factors.
+    """Finite differences in each rate and vol, as three tables of leaves x factors.
 
-    They are the routines' sensitivities, all trades' at a longer step, and how far off those may fairly be.
+    They are the sensitivities of the trades that have no formula, all trades' at a longer step, and the tolerance.
     """
     book, column_of = risk.book, {name: column for column, name in enumerate(risk.book.factors)}
     converted = replace(for_greeks(book), quantity=book.quantity * risk.marks.fx_rate)  # as values are taken local
@@ -116,12 +120,12 @@ def _differences(risk: TradeRisk, market: Market, steps: Array) -> Array:
         (underlying, trades), found = task, []
         for part, moved in _rates_and_vols(converted.take(trades), risk.marks.vol_scale[trades]):
             if is_differenced := risk.differenced[trades[0]]:
-                moved, reach = _in_order_of_need(part, moved)
+                moved, reach = _shortest_first(part, moved)
             columns = np.array([column_of[name] for name in moved])
             if is_differenced:
                 slopes, checks = _by_routines(part, market, underlying, moved, steps[columns], reach)
             else:
-                bumps = _one_by_one(market, underlying, moved, steps[columns], (CHECK_STEPS, -CHECK_STEPS))
+                bumps = _single_bumps(market, underlying, moved, steps[columns], (CHECK_STEPS, -CHECK_STEPS))
                 values = revalue(part, market, bumps, by=part.leaf_of, local=True)
                 checks = (values[:, ::2] - values[:, 1::2]) / (2 * CHECK_STEPS * steps[columns])
                 slopes = np.zeros_like(checks)
@@ -136,7 +140,7 @@ def _differences(risk: TradeRisk, market: Market, steps: Array) -> Array:
     tasks = [
         (underlying, these)
         for underlying, trades in book.by_underlying.items()
-        for these in (trades[~risk.differenced[trades]], *_lots(trades[risk.differenced[trades]]))
+        for these in (trades[~risk.differenced[trades]], *_batches(trades[risk.differenced[trades]]))
         if len(these)
     ]
     tables = np.zeros((3, len(book.tree.leaves), len(column_of)))
@@ -146,18 +150,20 @@ def _differences(risk: TradeRisk, market: Market, steps: Array) -> Array:
     return tables
 
 
-def _lots(trades: Indices) -> list[Indices]:
+def _batches(trades: Indices) -> list[Indices]:
     return [trades[first : first + TRADES_AT_ONCE] for first in range(0, len(trades), TRADES_AT_ONCE)]
 
 
-def _one_by_one(market: Market, underlying: str, names: list[str], steps: Array, sizes: Sequence[float]) -> ScenarioSet:
+def _single_bumps(
+    market: Market, underlying: str, names: list[str], steps: Array, sizes: Sequence[float]
+) -> ScenarioSet:
     """Scenarios that move each factor in turn by these multiples of its step, with spot held."""
     shocks = np.kron(np.diag(steps), sizes)
     return market.with_spot_move(underlying, dict(zip(names, shocks, strict=True)), np.zeros(shocks.shape[1]))
 
 
-def _in_order_of_need(book: Book, names: list[str]) -> tuple[list[str], Indices]:
-    """The factors with the short trades' first, and for each trade how many of them include all that it reads."""
+def _shortest_first(book: Book, names: list[str]) -> tuple[list[str], Indices]:
+    """The factors in the order in which ever longer trades need them, and how many of them each trade needs."""
     read = [[one] for one in book.slice_of.tolist()]
     for group in (group for group in book.model_groups if "reads" in group.terms):
         for trade, others in zip(group.trades, group.terms["reads"].tolist(), strict=True):
@@ -174,7 +180,7 @@ def _by_routines(
     book: Book, market: Market, underlying: str, names: list[str], steps: Array, reach: Indices
 ) -> tuple[Array, Array]:
     """Leaves x factors: central differences, and for their check the slope of a parabola through a further point."""
-    bumps, far = _one_by_one(market, underlying, names, steps, (1.0, -1.0, CHECK_STEPS)), CHECK_STEPS
+    bumps, far = _single_bumps(market, underlying, names, steps, (1.0, -1.0, CHECK_STEPS)), CHECK_STEPS
     bumps = replace(bumps, shocks=np.pad(bumps.shocks, ((0, 0), (1, 0))), labels=pd.Index([]))
     groups = [group.with_terms(scenarios_read=1 + 3 * reach[group.trades]) for group in book.model_groups]
     values = revalue(replace(book, model_groups=groups), market, bumps, by="trade", local=True)

@@ -17,10 +17,10 @@ from risk.valuation.revaluation import revalue
 from risk.valuation.stacking import Cases, stacked
 from risk.valuation.tasks import MarketLike
 
-FORMULA_STEP = 5e-4  # in spot a share of the standard deviation, in vol a share of the vol
+FORMULA_STEP = 5e-4  # for spot a share of the total vol, and for vol a share of the vol
 FORMULA_TOLERANCE = 1e-4
 ROLL_DAYS = 1 / 128
-LINEAR_WIDTH = 2.0  # stands in for the standard deviation where a trade has none
+LINEAR_TOTAL_VOL = 2.0  # stands in for the total vol where a trade has none
 ROUNDING = 1e-14  # of a value, as a share of the amounts that it is a difference of
 SIMULATED_ROUNDING = 1e-11
 LOCAL_VOL_ROUNDING = 10.0  # for each order in vol: Dupire's formula takes differences of a smile that is fitted anew
@@ -47,7 +47,7 @@ def by_routine(book: Book, attribute: str, for_formulas: float) -> Array:
 
 
 def _term(book: Book, name: str) -> Array:
-    """A prepared term of each trade's routines; zero where they do not prepare it."""
+    """Each trade's largest value of this term among its models; zero if none has it."""
     found = np.zeros(len(book))
     for group in book.model_groups:
         found[group.trades] = np.maximum(found[group.trades], group.terms.get(name, 0.0))
@@ -67,13 +67,13 @@ def for_greeks(book: Book) -> Book:
 def finite_differences(
     book: Book, market: MarketLike, marks: Marks, scale: float = 1.0
 ) -> tuple[Derivatives, Derivatives]:
-    """Derivatives of a book of priced trades at `scale` times the usual steps, and how far off each may fairly be."""
+    """The priced trades' derivatives at `scale` times the usual steps, and the tolerance of each."""
     book, caps = for_greeks(book), _term(book, "longest_step")
     shortened = _term(book, "step_share")
     share = scale * by_routine(book, "step", FORMULA_STEP) * np.where(shortened > 0, shortened, 1.0)
     share[marks.total_vol == 0] = scale * FORMULA_STEP
     unit = np.where(marks.is_normal, np.maximum(np.abs(marks.spot), 1.0), 1.0)
-    width = np.where(marks.total_vol > 0, marks.total_vol, LINEAR_WIDTH * unit)
+    width = np.where(marks.total_vol > 0, marks.total_vol, LINEAR_TOTAL_VOL * unit)
     vol = np.where(marks.total_vol > 0, marks.total_vol / np.sqrt(np.maximum(marks.years, 1e-12)), 0.0)
     with np.errstate(all="ignore"):
         below, above = (
@@ -86,7 +86,7 @@ def finite_differences(
     spot_step = np.where(one_sided & (above < below), -spot_step, spot_step)
     vol_step = _rounded(marks.vol_step_share * share * vol)
     steps = np.column_stack([spot_step, vol_step, one_sided, marks.is_normal])
-    rate_step = RATE_STEP * np.where(marks.is_normal, FORMULA_STEP * LINEAR_WIDTH, np.abs(spot_step))
+    rate_step = RATE_STEP * np.where(marks.is_normal, FORMULA_STEP * LINEAR_TOTAL_VOL, np.abs(spot_step))
     roll = ROLL_DAYS * min(scale, 1.0)
     values = _stencil(book, market, steps, roll)
     slope, curvature = SLOPE[one_sided.astype(int)] / spot_step[:, None], CURVATURE[one_sided.astype(int)]
@@ -108,7 +108,7 @@ def finite_differences(
         foreign=(rates[:, 2] - rates[:, 3]) / (2 * rate_step),
         spot_other_smile=np.einsum("ij,ij->i", other, slope),
     )
-    # A Greek that happens to be near zero is held to the size that the trade's other Greeks give it.
+    # A Greek near zero has no useful relative error, so its tolerance also scales with the trade's other Greeks.
     size = np.max(np.abs([found.spot * width, found.spot_spot * width**2, found.vol * vol]), axis=0)
     amounts = np.abs(book.quantity) * np.maximum(np.abs(marks.forward), 1.0) + np.abs(values[:, 0])
     noise = ROUNDING * (amounts + np.abs(found.spot) * (1 + np.abs(np.log(np.where(marks.is_normal, 1.0, marks.spot)))))
@@ -117,9 +117,9 @@ def finite_differences(
     per_spot, per_day = 1 / np.abs(spot_step), 1 / np.maximum(marks.years * DAYS_A_YEAR, 1.0)
     by_rate = marks.years * unit / width
     per_whole_vol = np.divide(1.0, vol, out=np.zeros(len(book)), where=vol > 0)
-    natural = _orders(1 / width, per_whole_vol, per_day, by_rate)
+    natural = _scales_by_greek(1 / width, per_whole_vol, per_day, by_rate)
     magnified = np.where(_term(book, "cells") > 0, LOCAL_VOL_ROUNDING, 1.0)
-    stepped = _orders(2 * per_spot, magnified * per_vol, np.full(len(book), 4 / roll), 1 / rate_step)
+    stepped = _scales_by_greek(2 * per_spot, magnified * per_vol, np.full(len(book), 4 / roll), 1 / rate_step)
     relative = by_routine(book, "tolerance", FORMULA_TOLERANCE)
     bounds = Derivatives(
         *(
@@ -130,7 +130,8 @@ def finite_differences(
     return found, bounds
 
 
-def _orders(spot: Array, vol: Array, time: Array, rate: Array) -> Derivatives:
+def _scales_by_greek(spot: Array, vol: Array, time: Array, rate: Array) -> Derivatives:
+    """Each derivative's scale, as the product of the scales of the variables that it is taken by."""
     return Derivatives(spot, spot * spot, vol, spot * vol, vol * vol, time, spot * time, rate, rate, spot)
 
 
@@ -141,6 +142,7 @@ def _rounded(steps: Array) -> Array:
 
 
 def _kinds_of_step(steps: Array) -> tuple[Array, Any]:
+    """The distinct rows of `steps`, and each trade's place among them."""
     mantissas, exponents = np.frexp(steps[:, :2])
     keys = np.column_stack([exponents, 2 * mantissas, steps[:, 2:]]) @ 2.0 ** np.array([26, 14, 8, 5, 2, 1])
     _, first, kind_of = np.unique(keys, return_index=True, return_inverse=True)
@@ -148,7 +150,9 @@ def _kinds_of_step(steps: Array) -> tuple[Array, Any]:
 
 
 def _stencil(book: Book, market: MarketLike, steps: Array, roll: float) -> Array:
-    """Each trade's values: the 16 scenarios, then its four spots after one and two rolls and under the other smile."""
+    """Each trade's 28 values: the 16 scenarios, then four spots each after one and two time steps, and under
+    the other smile dynamics.
+    """
     values, cases = np.empty((len(book), 28)), []
     for underlying, trades in book.by_underlying.items():
         for is_normal in np.unique(steps[trades, 3]):
@@ -167,7 +171,7 @@ def _stencil(book: Book, market: MarketLike, steps: Array, roll: float) -> Array
 def _bumps(market: MarketLike, underlying: str, kinds: Array) -> ScenarioSet:
     """The 16 scenarios for each of these kinds of step."""
     spot_step, vol_step, one_sided, is_normal = kinds.T[:, :, None]
-    rate_step = RATE_STEP * np.where(is_normal, FORMULA_STEP * LINEAR_WIDTH, np.abs(spot_step))
+    rate_step = RATE_STEP * np.where(is_normal, FORMULA_STEP * LINEAR_TOTAL_VOL, np.abs(spot_step))
     return market.bumps(
         underlying,
         spot=(spot_step * OFFSETS[one_sided[:, 0].astype(int)][:, SPOT_POINT]).ravel(),

@@ -1,4 +1,4 @@
-"""Exact Greeks by forward automatic differentiation (autodiff): the pricing formulas are run on jets."""
+"""Exact Greeks by forward automatic differentiation (autodiff): the pricing formulas are run on dual numbers."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ from risk.pricing.slices import (
 from risk.valuation.revaluation import todays_slices
 from risk.valuation.tasks import MarketLike
 
-# Directions. From CARRY_ON, each is one of a slice's linear quantities alone; the last is the smile's centre.
+# The directions of differentiation. From CARRY_ON there is one for each linear quantity of a slice.
+# The last, ANCHOR, moves the centre of the smile.
 SPOT, VOL, TIME, CARRY_ON = range(4)
 ANCHOR = CARRY_ON + QUANTITIES - CARRY
 FLAT_DIRECTIONS = CARRY_ON + SKEW - CARRY

@@ -76,6 +76,7 @@ def redemption_watch(risk: TradeRisk, market: Market, moves: Mapping[tuple[str, 
 
 
 def _life(book: Book, market: Market, move: ScenarioSet) -> dict[str, Array]:
+    """Each trade's expected life in years after the move, and the chance that it ends at the next fixing."""
     units = replace(book, quantity=np.ones(len(book)))
     life, chance = (
         revalue(with_routine(units, market, name), market, move, by="trade", local=True)[:, 0]
@@ -85,7 +86,7 @@ def _life(book: Book, market: Market, move: ScenarioSet) -> dict[str, Array]:
 
 
 def _after(book: Book, market: Market, underlying: str, move: ScenarioSet) -> dict[str, Array]:
-    """The value is the stress test's. Delta is taken on the moved market, as the next day's run would take it."""
+    """Value, delta and life after a move. Delta is taken on the moved market, as the next day's run would take it."""
     moved = market.at_levels(book.factors, market.shocked(move, book.factors)[:, 0])
     spot = Marks.of(book, moved).spot
     bumps = moved.bumps(underlying, spot=[SPOT_STEP, -SPOT_STEP])

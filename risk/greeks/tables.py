@@ -1,4 +1,4 @@
-"""The Greeks report that a desk reads."""
+"""The tables of values, Greeks, FX exposures, delta conventions and spot-vol ladders."""
 
 import numpy as np
 import pandas as pd

@@ -52,6 +52,7 @@ class TradeRisk:
 
 
 def trade_risk(book: Book, market: MarketLike) -> TradeRisk:
+    """Value a book and work out its Greeks: by autodiff for formulas, and by finite differences for routines."""
     with progress.task("Working out Greeks"):
         marks, (pv_local, local_error) = Marks.of(book, market), local_values(book, market)
         raw, by_quantity = exact_derivatives(book, market)

@@ -1,4 +1,4 @@
-"""Derivatives as they are computed, and as desks quote them."""
+"""Raw derivatives, and their conversion to Greeks in the units that desks quote."""
 
 from typing import NamedTuple
 

@@ -15,7 +15,7 @@ ROUNDING = 1e-4  # how far a stated rate or notional may be from what the amount
 
 
 def with_amounts_read(table: Table, history: History) -> list[Rows]:
-    """The rows of a table in which such deals have the usual columns; none if there is no such deal."""
+    """The table's rows with such deals rewritten in the usual columns; an empty list if there are none."""
     if not any(name in table for name in AMOUNT_COLUMNS):
         return []
     bought, sold = (np.abs(np.nan_to_num(table.numbers(name))) for name in ("bought_amount", "sold_amount"))

@@ -15,7 +15,7 @@ from risk.market.grid import MarketGrid, Subject, Wiring
 from risk.market.history import History
 from risk.market.kinds import Kind
 from risk.market.layout import Curve, Missing
-from risk.positions.columns import Shared
+from risk.positions.columns import SharedColumns
 from risk.problems import Problem
 from risk.products.assembly import of_products
 from risk.products.splitting import TICKET_PRODUCT
@@ -32,11 +32,11 @@ class Binding:
     """
 
     table: Table
-    shared: Shared
+    shared: SharedColumns
     history: History
     without_risk: Mask  # cancelled or terminated
     exercised: Mask
-    extends_curves: bool = False  # however far
+    extends_curves: bool = False  # extrapolate curves without limit
     problems: list[Problem] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -47,8 +47,8 @@ class Binding:
         self.is_lacking: Mask = np.zeros(count, bool)
         self.price_factors, self.price_factor_of = [""], np.zeros(count, np.intp)
         usable = (shared.product >= 0) & (shared.underlying_of >= 0) & ~self.without_risk
-        self.has_stopped_trading: Mask = np.zeros(count, bool)  # the trade's contract
-        # Cash that has arrived is held. A payment that belongs to a ticket, such as its premium, ends.
+        self.has_stopped_trading: Mask = np.zeros(count, bool)  # the trade's futures contract has expired
+        # A cash balance stays after its date, but a ticket's own payment, such as its premium, then expires.
         is_held = (shared.kind == "cash") & self.table.blank(TICKET_PRODUCT)
         self.delivery[is_held] = np.fmax(np.fmax(self.delivery, self.expiry), self.as_of)[is_held]
         self.is_margined = of_products(shared.product, lambda product: product.is_margined, False)
@@ -75,10 +75,8 @@ class Binding:
         self.grid, self.slice_of = self._slices()
         self.delivery[is_factor] = np.datetime64("NaT", "D")
 
-    def _lack(self, rows: Indices, problem: Problem | str) -> None:
-        """Report something that the market lacks once for all the trades that need it, so that other problems stay
-        visible.
-        """
+    def _report_missing(self, rows: Indices, problem: Problem | str) -> None:
+        """Record that the market lacks something for these rows, as one problem so that it hides no others."""
         rows = rows[~self.is_lacking[rows]]
         if len(rows):
             if isinstance(problem, str):
@@ -104,7 +102,7 @@ class Binding:
         try:
             quoted = self.layout.contract_factors(commodity)
         except Missing as cause:
-            return self._lack(rows, str(cause))
+            return self._report_missing(rows, str(cause))
         months, last_days = self.layout.calendars.contracts(commodity)
         ends = np.where(np.isnat(self.expiry[rows]), self.delivery[rows], self.expiry[rows])
         fronts = np.searchsorted(last_days, np.where(np.isnat(ends), self.as_of, ends))
@@ -116,7 +114,7 @@ class Binding:
                 place = np.searchsorted(last_days, self.as_of) + int(contract[1:]) - 1 if is_nearby else front
                 if place >= len(months):
                     remedy = f"give its contract, or an expiry_rule or expiries under commodities.{commodity}"
-                    self._lack(these, f"no {commodity} contract is known for this trade; {remedy}")
+                    self._report_missing(these, f"no {commodity} contract is known for this trade; {remedy}")
                     continue
                 month = str(months[place])
             name = (
@@ -145,13 +143,14 @@ class Binding:
             if name not in self.layout.position:
                 ended = np.fmax(self.expiry[these], self.delivery[these]) < self.as_of
                 ended |= (is_option | self.is_average[these]) & self.has_stopped_trading[these]
-                self._lack(
+                self._report_missing(
                     these[~ended], f"the market has no {name}, nor a nearby contract that is it today; add its prices"
                 )
             self.price_factor_of[these] = len(self.price_factors)
             self.price_factors.append(name)
 
     def _slices(self) -> tuple[MarketGrid, Indices]:
+        """The grid of slices, one for each distinct underlying, expiry and delivery; and each trade's slice, or -1."""
         shared, layout = self.shared, self.layout
         bound, only_cash = self.live & ~self.is_lacking, (self.settling | self.is_average) & self.has_stopped_trading
         is_factor = shared.kind == "factor"
@@ -173,11 +172,11 @@ class Binding:
             try:
                 by_subject[factor_subject(name, layout)] = [these]
             except Missing as cause:
-                self._lack(these, str(cause))
+                self._report_missing(these, str(cause))
         wirings: list[Wiring] = []
         subject_of = np.full(len(self.table), -1)
         for subject, parts in by_subject.items():
-            if wiring := self._wire(subject, these := np.concatenate(parts)):
+            if wiring := self._wiring_for(subject, these := np.concatenate(parts)):
                 subject_of[these] = len(wirings)
                 wirings.append(wiring)
         rows = np.flatnonzero((subject_of >= 0) & ~self.is_lacking)
@@ -190,7 +189,8 @@ class Binding:
         years = [years_between(self.as_of, self.as_of + days % DAYS_SPAN) for days in (keys // DAYS_SPAN, keys)]
         return MarketGrid.of(layout, wirings, keys // DAYS_SPAN**2, *years), slice_of
 
-    def _wire(self, subject: Subject, rows: Indices) -> Wiring | None:
+    def _wiring_for(self, subject: Subject, rows: Indices) -> Wiring | None:
+        """The market data that prices these rows. Rows whose curves or quotes are missing are reported."""
         years, delivery = years_between(self.as_of, self.end[rows]), years_between(self.as_of, self.delivery[rows])
         try:
             settles_later = bool(delivery[~self.is_margined[rows]].any())
@@ -198,23 +198,25 @@ class Binding:
                 FactorWiring(self.layout, subject) if subject.factor else Wiring(self.layout, subject, settles_later)
             )
         except Missing as cause:
-            self._lack(rows, str(cause))
+            self._report_missing(rows, str(cause))
             return None
         surface = wiring.vols
         for curve, times in ((wiring.domestic, delivery), (wiring.foreign, delivery), (surface, years)):
             if curve and not self.extends_curves and not subject.factor and not self._is_stated_flat(curve):
-                self._lack(
-                    rows[times > _reach(curve)],
+                self._report_missing(
+                    rows[times > _longest_extrapolation(curve)],
                     f"the curve ends at {curve.names[-1]}, long before this trade does; quote a longer tenor",
                 )
         sound = ~self.is_lacking[rows]
         for name in dict.fromkeys(wiring.factors(years[sound].max(), delivery[sound].max())) if sound.any() else ():
             if problem := why_unquoted(self.history, name):
                 self.problems.append(problem)
-                self._lack(rows, problem)
+                self._report_missing(rows, problem)
         if subject.contract and not subject.is_normal and self.history.today.levels[subject.contract] <= 0:
             remedy = f"quote normal vols, and set `vols: normal` under commodities.{factor(subject.contract).subject}"
-            self._lack(rows, f"{subject.contract} is not above zero, so lognormal vols cannot price it; {remedy}")
+            self._report_missing(
+                rows, f"{subject.contract} is not above zero, so lognormal vols cannot price it; {remedy}"
+            )
         return wiring
 
     def _is_stated_flat(self, curve: Curve) -> bool:
@@ -224,6 +226,6 @@ class Binding:
         return len(curve.names) == 1 and factor(name).is_rate and is_stated
 
 
-def _reach(curve: Curve) -> float:
-    """The longest time to which a curve is extended flat."""
+def _longest_extrapolation(curve: Curve) -> float:
+    """The longest time, in years, to which a curve is extrapolated flat."""
     return max(2 * curve.years[-1], curve.years[-1] + 1) + 0.1

@@ -142,7 +142,7 @@ def misspelt_columns(table: Table) -> list[Problem]:
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedColumns:
     """The columns that all products share, with one entry per row. A refused cell is blank: -1, NaN, NaT or ""."""
 
     product: Indices
@@ -159,7 +159,10 @@ class Shared:
     trade_date: Days
 
 
-def read_shared(table: Table, layout: Layout, books: Iterable[str] = (), *, signs_are_checked: bool = False) -> Shared:
+def read_shared(
+    table: Table, layout: Layout, books: Iterable[str] = (), *, signs_are_checked: bool = False
+) -> SharedColumns:
+    """Read and check the shared columns. `books` gives the spelling of the books that are known already."""
     product = product_numbers(table)
     kind = of_products(product, lambda product: product.kind, "")
     underlyings, underlying_of, contract = _underlyings(table, layout, kind)
@@ -186,13 +189,14 @@ def read_shared(table: Table, layout: Layout, books: Iterable[str] = (), *, sign
     sizes = unit_sizes(table, layout, underlyings, underlying_of, kind)
     table.refuse(in_quote & (sizes != 1), "notional_ccy", "makes the notional money, beside a `unit`; clear one")
     notional *= sizes
-    return Shared(
+    return SharedColumns(
         product, kind, *book_numbers(table, books), underlyings, underlying_of, contract, notional, in_quote,
         expiry, delivery, trade_date,
     )  # fmt: skip
 
 
 def book_numbers(table: Table, known: Iterable[str] = ()) -> tuple[BookTree, Indices]:
+    """The tree of books, and each row's leaf in it."""
     codes, texts = table.codes("book")
     names = [text if text.replace("/", "").strip() else NO_BOOK for text in texts]
     paths = np.array(list(map(book_spellings(names, known).get, names)), object)
@@ -302,6 +306,7 @@ def _notionals(table: Table, signs_are_checked: bool) -> Array:
 
 
 def _in_quote_currency(table: Table, layout: Layout, names: list[str], name_of: Indices, kind: Any) -> Mask:
+    """Which notionals are in the quote currency. A currency that is no part of the underlying is refused."""
     codes, texts = table.codes("notional_ccy")
     given = np.array([text.upper() for text in texts], dtype=str)[codes]
     notionals = table.text("notional")

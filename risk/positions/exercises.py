@@ -1,4 +1,4 @@
-"""Some systems keep an exercised option beside the forward that its exercise made, and then both count."""
+"""Find exercised options that are booked beside the forward that they became, and so count twice."""
 
 import pandas as pd
 

@@ -70,7 +70,7 @@ def _legs(table: Table, history: History, product: Indices, pending: Mask) -> It
 
 
 def _cells_of_leg(tickets: Table, product: Product, cells: dict[str, Any]) -> dict[str, Any]:
-    """The leg's cells, with the columns that its own product lacks cleared, and within any leg that it comes from."""
+    """A leg's cells: columns that its product lacks are cleared, and its name and weight build on its parent's."""
     kept = registry()[cells.get("product", product.name)].columns
     cleared = {name: "" for name in product_columns() if name in tickets and name not in kept}
     cells = cleared | cells | {TICKET_PRODUCT: product.name, LEG: within_leg(tickets, cells[LEG])}
@@ -92,7 +92,7 @@ def _ticket_numbers(table: Table) -> Indices:
     if len(ids) == len(codes):
         return every
     keys = combined([codes, table.codes(LEG)[0]])
-    first, last = _first_like(keys), len(keys) - 1 - _first_like(keys[::-1])[::-1]
+    first, last = _first_with_code(keys), len(keys) - 1 - _first_with_code(keys[::-1])[::-1]
     remedy = "give every trade its own id, or the rows of one ticket each their own `leg`"
 
     def duplicate(row: int) -> str:
@@ -101,7 +101,7 @@ def _ticket_numbers(table: Table) -> Indices:
 
     table.refuse(first != last, "trade_id", duplicate)
     has_legs = (np.bincount(codes, table.text(LEG) != "") > 0) & (ids != "")
-    lead = np.where(has_legs[codes], _first_like(codes), every)
+    lead = np.where(has_legs[codes], _first_with_code(codes), every)
     tree, leaf_of = book_numbers(table)
     table.refuse(
         leaf_of != leaf_of[lead],
@@ -114,7 +114,7 @@ def _ticket_numbers(table: Table) -> Indices:
     return pd.factorize(lead)[0]
 
 
-def _first_like(codes: Indices) -> Indices:
+def _first_with_code(codes: Indices) -> Indices:
     """For each row, the first row with its code."""
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return first[inverse]

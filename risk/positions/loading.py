@@ -13,7 +13,7 @@ from risk.market.checks import implausible_quotes
 from risk.market.history import History
 from risk.market.kinds import Kind
 from risk.positions.binding import Binding
-from risk.positions.columns import Shared, misspelt_columns, open_positions, read_shared, tag_columns
+from risk.positions.columns import SharedColumns, misspelt_columns, open_positions, read_shared, tag_columns
 from risk.positions.exercises import exercises_booked_twice
 from risk.positions.legs import split_into_legs
 from risk.positions.status import WITHOUT_RISK, read_status, refuse_early_ends
@@ -174,7 +174,7 @@ def read_book(
     )
 
 
-def _quantities(table: Table, shared: Shared, live: np.ndarray) -> np.ndarray:
+def _quantities(table: Table, shared: SharedColumns, live: np.ndarray) -> np.ndarray:
     converted = np.flatnonzero(
         shared.in_quote_currency & of_products(shared.product, lambda p: p.converts_notional, False) & live
     )
@@ -186,7 +186,7 @@ def _quantities(table: Table, shared: Shared, live: np.ndarray) -> np.ndarray:
     return quantity
 
 
-def _details(table: Table, shared: Shared, binding: Binding) -> pd.DataFrame:
+def _details(table: Table, shared: SharedColumns, binding: Binding) -> pd.DataFrame:
     def labelled(names: list[str], numbers: np.ndarray) -> pd.Categorical:
         distinct, renumbered = np.unique([*names, ""], return_inverse=True)
         return pd.Categorical.from_codes(renumbered[numbers], distinct)

@@ -1,4 +1,4 @@
-"""Taking a booking system's export as it is: its headers, its codes, and rows that are no positions."""
+"""Read a booking system's export as it is: map its headers and codes, and skip rows that are no positions."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path

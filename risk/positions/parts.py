@@ -27,7 +27,7 @@ MOST_DUPLICATES_LISTED = 1000
 
 @dataclass(frozen=True, eq=False)
 class Intake:
-    """What reading the positions found, as in `LoadedBook`. `inputs` has each file's SHA-256.
+    """The problems, warnings and counts from reading the positions. `inputs` has each file's SHA-256.
 
     `files` names the file of each part. One whose rows are all skipped is an input, but no part.
     """
@@ -70,6 +70,7 @@ class Intake:
 
 
 def _with_counts_added(warnings: Iterable[str]) -> list[str]:
+    """Merge the files' warnings, adding up the counts in those that start with a number of trades."""
     counts = Counter[str]()
     for warning in warnings:
         counted = re.match(r"[\d,]+(?= of the trades )", warning)
@@ -78,7 +79,7 @@ def _with_counts_added(warnings: Iterable[str]) -> list[str]:
 
 
 class Parts(NamedTuple):
-    """The positions, with an entry for each part in the last three.
+    """The positions as read. `tables`, `booked` and `ids` have an entry for each part.
 
     `tables` have a row for each leg, and `booked` the rows as given. Several parts have `ids`, as sorted hashes.
     """

@@ -23,7 +23,7 @@ NOT_OF_A_PAYMENT = (
 
 
 def with_premium_legs(table: Table, history: History, *, vetted: bool) -> list[Rows]:
-    """The rows of a table in which each unpaid premium is a row of its own; none if there is no such premium."""
+    """The table's rows with a further row of cash for each unpaid premium; an empty list if there is none."""
     if "premium" not in table:
         return []
     rows = np.flatnonzero(np.nan_to_num(table.numbers("premium")) != 0)

@@ -1,4 +1,4 @@
-"""What the booking system says has become of a trade."""
+"""The booking system's `status` column: live, cancelled, exercised and so on."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def read_status(table: Table, *, refuse_unknown: bool) -> NDArray[np.str_]:
 
 
 def refuse_early_ends(table: Table, booked: NDArray[np.str_], ours: NDArray[Any], runs_on: Mask) -> None:
-    """The booking system calls a trade over, though it `runs_on` after today; or knocked out, though it has not."""
+    """Refuse a trade that is booked as ended or knocked out, but that by its terms `runs_on` after today."""
     said_over = runs_on & ((booked == "ended") | (booked == "exercised")) | (booked == KNOCKED_OUT)
     said_over[said_over] = ~np.isin(ours[said_over], [KNOCKED_OUT, REDEEMED, "expired"])
     said_over[said_over] = ~is_fixing_leg(table.take(said_over).text(LEG))

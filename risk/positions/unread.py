@@ -23,7 +23,7 @@ from risk.tickets import Tickets
 
 NOTHING = r"[-+]?[0.,]*%?|none|no|n|false"  # what exports put where a term does not apply
 YES = ("yes", "y", "true", "t", "1")
-# True of any product that lacks the column.
+# Values that change nothing on a product that lacks the column.
 USUAL = {"monitoring": "continuous", "pay_at": "expiry", "touched": "f", "weight": "1", "leverage": "1"}
 HARMLESS = ("accrued_date",)  # on any row, as `positions.defaults` fills a whole column
 LABEL = r"\b(id|ref|reference|name|desc|description|comment|comments|trader|user|by|desk|book)$|^(business|org|legal) "
@@ -41,7 +41,7 @@ class _UnreadColumn:
     def words(self) -> str:
         """The header split into words: FarLegAmt2 and FAR_LEG_AMT_2 are both `far leg amt 2`."""
         parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", self.name)
-        return " ".join(_parted(part.lower()) or part.lower() for part in parts)
+        return " ".join(_split_words(part.lower()) or part.lower() for part in parts)
 
     @cached_property
     def cells(self) -> pd.Series:
@@ -78,10 +78,12 @@ class _UnreadColumn:
         return of_products(self.binding.shared.product, test, False)
 
     def holds(self, *words: str) -> Mask:
+        """Which cells are one of these words."""
         codes, texts = self.binding.table.codes(self.name)
         return np.array([name_key(text.removesuffix(".0")) in words for text in texts], bool)[codes]
 
     def repeats(self, *columns: str) -> Mask:
+        """Which cells equal the row's cell in one of these columns."""
         table = self.binding.table
         same = [(self.cells == _plain(table, column)).to_numpy(bool) for column in columns if column in table]
         return np.any([np.zeros(len(table), bool), *same], axis=0)
@@ -94,11 +96,11 @@ class _UnreadColumn:
 
 
 @cache
-def _parted(letters: str) -> str:
-    """Words that are run together, parted; "" unless all of them are in `VOCABULARY`."""
+def _split_words(letters: str) -> str:
+    """Put spaces between words that are run together; "" unless all of them are in `VOCABULARY`."""
     if letters in VOCABULARY:
         return letters
-    rests = ((word, _parted(letters.removeprefix(word))) for word in VOCABULARY if letters.startswith(word))
+    rests = ((word, _split_words(letters.removeprefix(word))) for word in VOCABULARY if letters.startswith(word))
     return next((f"{word} {rest}" for word, rest in rests if rest), "")
 
 
@@ -193,6 +195,8 @@ def _other_size(column: _UnreadColumn) -> Mask:
 
 
 class _Suspect(NamedTuple):
+    """A kind of column that could change a trade. `matters` gives the rows in which it would."""
+
     words: str  # any of them in a header
     what: str
     remedy: str

@@ -1,4 +1,4 @@
-"""The products. Each module here with a `PRODUCT` is found by itself; a user's own module calls `register`."""
+"""The products. Each module here that defines `PRODUCT` is registered on import; a user's own calls `register`."""
 
 import re
 from functools import cache

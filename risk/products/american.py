@@ -1,4 +1,4 @@
-"""A call or put that may be exercised on any day up to expiry."""
+"""An American call or put, which may be exercised on any day up to expiry."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A call or put on the arithmetic or geometric average of equally weighted fixings."""
+"""An Asian option: a call or put on the arithmetic or geometric average of equally weighted fixings."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ from risk.products.simulation import SIMULATION_COLUMNS, simulation_terms, whole
 AVERAGES = {"arithmetic": False, "geometric": True}
 IN_A_BOOK = ("window_start", "window_end")
 WIDEST_TOTAL_VOL = 2.0
-NO_FIXING = np.zeros(1)  # stands in, with no weight, once all are known
+NO_FIXING = np.zeros(1)  # a fixing time without weight, for an average whose fixings are all past
 
 
 class AsianSchedule(NamedTuple):
@@ -42,7 +42,7 @@ class AsianSchedule(NamedTuple):
     Today's fixing is not yet past, so it moves with spot.
     """
 
-    fixing_shares: NDArray[Any]
+    fixing_shares: NDArray[Any]  # the times of the fixings to come, as shares of the time to expiry
     fixed_share: Array
     fixed_average: Array
 
@@ -124,6 +124,7 @@ def _timed_schedule(trades: Trades, monitoring: NDArray[Any], average: Array) ->
 def _dated_schedule(
     trades: Trades, dated: Dated, monitoring: NDArray[Any], given: Array, geometric: Mask
 ) -> AsianSchedule:
+    """A book's schedule: the fixing dates of each window, and the average of the closes on the past ones."""
     table, history, expiry = trades.table, dated.history, dated.expiry
     for column in IN_THE_CALCULATOR:
         instead = "is for the calculator; in a book give window_start, window_end and monitoring"

@@ -16,13 +16,14 @@ from risk.tables import Table
 IN_THE_CALCULATOR = ("t_start", "t_end", "t_elapsed", "n_fixings", "vol_step")
 
 
-def strips(table: Table) -> Mask:
+def is_monthly_strip(table: Table) -> Mask:
     return table.choice("strip", {"monthly": True, "no": False, "none": False}, False).astype(bool)
 
 
 def split_averages(tickets: TicketRows) -> None:
+    """Split a strip into an Asian for each month, and turn rolling averages into `average_price_option`."""
     table, conventions = tickets.table, tickets.history.layout.conventions
-    is_strip = strips(table)
+    is_strip = is_monthly_strip(table)
     is_commodity = for_each(tickets.underlying, lambda name: bool(name) and not conventions.is_pair(name), bool)
     rolls = read_price(tickets, among=is_commodity)[1] == FRONT
     _refuse_unread(tickets, rolls)
@@ -40,6 +41,7 @@ def split_averages(tickets: TicketRows) -> None:
 
 
 def _refuse_unread(tickets: TicketRows, rolls: np.ndarray) -> None:
+    """Refuse cells that apply only to a rolling average on other Asians, and the reverse."""
     table = tickets.table
     usual = {"average": "arithmetic", "monitoring": "daily", "model": "closed_form"}
     for column in (name for name in (*usual, *SIMULATION_COLUMNS, *IN_THE_CALCULATOR) if name in table):

@@ -1,4 +1,4 @@
-"""Hand each product its trades, and gather the model groups that they give into a book."""
+"""Build a book: call each product's `build` on its rows, and gather the model groups that result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -39,6 +39,7 @@ def product_numbers(table: Table) -> Indices:
 
 
 def of_products(numbers: Indices, attribute: Callable[[Product], Any], otherwise: Any) -> NDArray[Any]:
+    """`attribute` of each row's product, from `product_numbers`; `otherwise` where the product is refused."""
     return np.array([*map(attribute, registry().values()), otherwise])[numbers]
 
 
@@ -48,7 +49,7 @@ def product_columns() -> list[str]:
 
 @dataclass(eq=False)
 class Assembly:
-    """`book` has its grid but no model groups yet, and `today` holds that grid's slices on today's market."""
+    """A book under construction. `book` has no model groups yet, and `today` has its slices on today's market."""
 
     book: Book
     today: Slice
@@ -63,6 +64,7 @@ class Assembly:
     model_groups: list[ModelGroup] = field(default_factory=list)
 
     def add(self, product: Product, rows: Indices, dated: Dated | None = None) -> None:
+        """Check and build these rows, which are all of one product."""
         book, table, slices = self.book, self.table.take(rows), self.book.slice_of[rows]
 
         def of_slice(column: NDArray[Any], otherwise: Any) -> NDArray[Any]:
@@ -148,7 +150,7 @@ def model_names(book: Book) -> pd.Categorical:
 
 
 def _refuse_unvalued(product: Product, trades: Trades) -> None:
-    """A trade that `build` passed over would be worth zero, and an unsettled one would still be valued as an option."""
+    """Refuse trades that a product's `build` gave no model, or did not settle after expiry."""
     unvalued = (trades.status == "live") & np.isfinite(trades.spot) & ~trades.table.refused
     if not trades.has_expired:
         for group in trades.model_groups:
@@ -158,7 +160,7 @@ def _refuse_unvalued(product: Product, trades: Trades) -> None:
 
 
 def as_quoted(prices: NDArray[np.float64]) -> NDArray[np.float64]:
-    """To 14 digits, which undoes the trip through a logarithm: spot on a barrier must compare as equal."""
+    """Round to 14 digits, which undoes the error of exp(log(price)): spot on a barrier must compare as equal."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** np.clip(13 - np.floor(np.log10(np.abs(prices))), 0, 22)
         return np.round(prices * scale) / scale

@@ -12,7 +12,7 @@ from risk.market.contracts import FRONT
 from risk.market.dates import Days, years_between
 from risk.pricing.baskets.rolling_average import NORMAL_ROLLING_AVERAGE, ROLLING_AVERAGE
 from risk.pricing.linear import DELIVERED, Exchange
-from risk.products.asian_strips import strips
+from risk.products.asian_strips import is_monthly_strip
 from risk.products.averaging import (
     Periods,
     business_days,
@@ -23,7 +23,7 @@ from risk.products.averaging import (
     read_window,
     roll_days,
 )
-from risk.products.baskets import Siblings, quoted_correlation, state_correlation
+from risk.products.baskets import BasketLegs, quoted_correlation, state_correlation
 from risk.products.commodity_terms import read_price
 from risk.products.contract import Dated, Product, Trades
 from risk.products.expiry import settle
@@ -35,7 +35,7 @@ MOST_FIXINGS = 800
 def split(tickets: TicketRows) -> None:
     table, (commodity, contract) = tickets.table, read_price(tickets)
     table.refuse(~np.isin(contract, ["", FRONT]), "contract", "must be front; an average of one contract is an asian")
-    is_strip = strips(table)
+    is_strip = is_monthly_strip(table)
     tickets.add_leg("", is_strip, product="asian", contract=FRONT)  # which comes back here month by month
     first, last = read_window(table, ~is_strip)
     rows = np.flatnonzero(~np.isnat(first) & (commodity != ""))
@@ -62,10 +62,10 @@ def build(trades: Trades) -> None:
     strike, sign, as_of = trades.level("strike"), trades.sign(), dated.history.as_of
     sound = dated.is_bound & ~table.refused
     is_open = sound & (dated.expiry > as_of)
-    siblings = Siblings.of(trades, is_open)
+    open_legs = BasketLegs.of(trades, is_open)
     schedule = _LegFixings(trades, dated, sound)
     # Today's close is a fixing. It belongs to the first contract that is still live, whose leg may have ended with it.
-    live = Siblings.of(trades, sound)
+    live = BasketLegs.of(trades, sound)
     known = (schedule.past_sum + np.where(schedule.fixes_today, trades.spot[live.legs[:, 0]], 0.0)) / schedule.count
     fixed_share = 1 - schedule.open_count / schedule.count
     trades.extra |= {"fixed_share": fixed_share, "average_so_far": known / fixed_share}
@@ -75,17 +75,17 @@ def build(trades: Trades) -> None:
         return
     trades.price_with(DELIVERED, ~is_open, Exchange(asset=0.0, cash=payout))
     trades.status[schedule.open_count == 0] = "fixed"
-    lacks_leg = is_open & (schedule.owners.max(axis=1) + 1 != siblings.count) & dated.is_bound.all()
+    lacks_leg = is_open & (schedule.owners.max(axis=1) + 1 != open_legs.count) & dated.is_bound.all()
     table.refuse(lacks_leg, "leg", "is one leg of an average without the others; book the option as one row")
-    ends = schedule.contract_years[siblings.legs] - schedule.contract_years[siblings.legs[:, :1]]
-    correlation = _correlation(trades, dated, ends[:, -1], is_open & (siblings.count > 1))
-    terms = siblings.terms(trades) | {
-        "holds_value": siblings.place == siblings.count - 1,
+    ends = schedule.contract_years[open_legs.legs] - schedule.contract_years[open_legs.legs[:, :1]]
+    correlation = _correlation(trades, dated, ends[:, -1], is_open & (open_legs.count > 1))
+    terms = open_legs.terms(trades) | {
+        "holds_value": open_legs.place == open_legs.count - 1,
         "times": schedule.times,
-        "owners": np.minimum(schedule.owners, siblings.count[:, None] - 1),
+        "owners": np.minimum(schedule.owners, open_legs.count[:, None] - 1),
         "fixings": schedule.open_count,
         "weight": 1 / schedule.count,
-        "lives": trades.years[siblings.legs],
+        "lives": trades.years[open_legs.legs],
         "positions": ends / np.maximum(ends[:, -1:], 1e-9),
         "correlation": correlation,
         "strike": strike - known,

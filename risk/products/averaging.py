@@ -23,15 +23,15 @@ WEEKEND_SLACK = 4  # days by which an expiry may differ from the window's end, a
 
 
 class Periods(NamedTuple):
-    """Spans of days, each of which belongs to the row `of`."""
+    """Averaging periods. `of` has the row that each belongs to."""
 
     of: Indices
     first: Days
     last: Days
 
 
-class Stretches(NamedTuple):
-    """Runs of business days that read one contract. Each is `share` of the fixings of the period `of`."""
+class ContractRuns(NamedTuple):
+    """Runs of business days that fix on one contract. Each has `share` of the fixings of the period `of`."""
 
     of: Indices
     first: Days
@@ -66,8 +66,8 @@ def roll_days(table: Table) -> Indices:
     return np.nan_to_num(whole_numbers(table, "roll_days", 0, MOST_ROLL_DAYS)).astype(np.intp)
 
 
-def repeated(counts: Indices) -> tuple[Indices, Indices]:
-    """For each item of several groups of these sizes: its group, and its place in that."""
+def _expanded(counts: Indices) -> tuple[Indices, Indices]:
+    """For groups of these sizes, laid end to end: each item's group, and its place within the group."""
     of = np.repeat(np.arange(len(counts)), counts)
     return of, np.arange(len(of)) - (np.cumsum(counts) - counts)[of]
 
@@ -81,7 +81,7 @@ def by_month(tickets: TicketRows, names: NDArray[np.str_], first: Days, last: Da
     layout, delivery = tickets.history.layout, tickets.table.dates("delivery")
     rows = np.flatnonzero(~np.isnat(first) & (names != ""))
     start = first[rows].astype("datetime64[M]")
-    of, place = repeated((last[rows].astype("datetime64[M]") - start).astype(np.intp) + 1)
+    of, place = _expanded((last[rows].astype("datetime64[M]") - start).astype(np.intp) + 1)
     opens, of = as_days(start[of] + place), rows[of]
     opens, closes = np.maximum(opens, first[of]), np.minimum(month_end(opens), last[of])
     paid, fixes, is_open = closes.copy(), closes.copy(), np.zeros(len(of), bool)
@@ -118,10 +118,10 @@ def business_days(layout: Layout, name: str, first: np.datetime64, last: np.date
 
 def by_contract(
     tickets: TicketRows, commodity: NDArray[np.str_], contract: NDArray[np.str_], periods: Periods
-) -> Stretches:
+) -> ContractRuns:
     """Cut periods where the contract changes. `front` and nearbies roll; a blank is `front`, or else spot."""
     table, layout, early = tickets.table, tickets.history.layout, roll_days(tickets.table)
-    parts = [Stretches(periods.of[:0], periods.first[:0], periods.last[:0], contract[:0], np.zeros(0))]
+    parts = [ContractRuns(periods.of[:0], periods.first[:0], periods.last[:0], contract[:0], np.zeros(0))]
     cases = pd.DataFrame({"commodity": commodity, "contract": contract, "early": early}).take(periods.of)
     for (name, typed, days_early), these in cases.groupby(list(cases)).indices.items():
         if not name:
@@ -145,20 +145,20 @@ def by_contract(
             f"no {name} contract is known for the window; give an expiry_rule or expiries under commodities.{name}"
         )
         table.take(periods.of[these]).refuse(places[stop - 1] >= len(months), "contract", unlisted)
-        of, step = repeated(np.where(places[stop - 1] < len(months), places[stop - 1] - places[start] + 1, 0))
+        of, step = _expanded(np.where(places[stop - 1] < len(months), places[stop - 1] - places[start] + 1, 0))
         place = places[start[of]] + step
         opens = np.maximum(start[of], np.searchsorted(places, place))
         closes = np.minimum(stop[of], np.searchsorted(places, place, "right"))
         parts.append(
-            Stretches(these[of], days[opens], days[closes - 1], months[place], (closes - opens) / (stop - start)[of])
+            ContractRuns(these[of], days[opens], days[closes - 1], months[place], (closes - opens) / (stop - start)[of])
         )
-    joined = Stretches(*map(np.concatenate, zip(*parts, strict=True)))
+    joined = ContractRuns(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.argsort(joined.of, kind="stable")
-    return Stretches._make(column[order] for column in joined)
+    return ContractRuns._make(column[order] for column in joined)
 
 
 def no_later_than(table: Table, rows: Indices, last: Days) -> dict[str, Any]:
-    """The `trade_date` of legs of these rows. A ticket may be dealt when its first leg has already fixed."""
+    """The `trade_date` cells for legs of these rows, at most `last`: a ticket may be dealt after a leg has fixed."""
     return {"trade_date": np.minimum(table.dates("trade_date")[rows], last)} if "trade_date" in table else {}
 
 

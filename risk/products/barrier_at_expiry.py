@@ -18,8 +18,8 @@ from risk.tables.names import name_key
 SPELLINGS = ("expiry", "atexpiry", "european")
 
 
-class Slab(NamedTuple):
-    """`weight` times a payoff that is paid only beyond its strike."""
+class GapOption(NamedTuple):
+    """`weight` times a gap option, which pays `asset` units and `cash` if spot ends beyond its strike."""
 
     asset: Number
     cash: Number
@@ -30,13 +30,13 @@ class Slab(NamedTuple):
     discounted: Number  # the share of the time to delivery that passes before it is paid
 
 
-def _value(market: Slice, terms: Slab) -> Number:
+def _value(market: Slice, terms: GapOption) -> Number:
     return (
         terms.weight * exp(terms.discounted * market.log_discount) * smile_european(market, EuropeanPayoff(*terms[:5]))
     )
 
 
-SLAB = Formula("closed_form", _value, Slab)
+GAP_OPTION = Formula("closed_form", _value, GapOption)
 
 
 def split_at_expiry(tickets: TicketRows) -> None:
@@ -73,11 +73,11 @@ def replicate(
     far = np.where(sign > 0, np.maximum(high, payoff.strike), np.minimum(low, payoff.strike))
     way = np.where(knocks_in, -1.0, 1.0)
     for level, weight in ((payoff.strike, 1.0 * knocks_in), (near, way), (far, -way)):
-        slab = Slab(payoff.asset, payoff.cash, level, np.log(level), sign, weight, 1.0)
-        trades.price_with(SLAB, has_payoff & (weight != 0) & np.isfinite(slab.log_strike), slab)
+        gap = GapOption(payoff.asset, payoff.cash, level, np.log(level), sign, weight, 1.0)
+        trades.price_with(GAP_OPTION, has_payoff & (weight != 0) & np.isfinite(gap.log_strike), gap)
     delivery = years_between(trades.dated.history.as_of, trades.dated.delivery) if trades.dated else trades.years
     for level, side in ((low, -1.0), (high, 1.0)):
         for amount, discounted in ((at_hit, trades.years / delivery), (if_hit - if_missed, 1.0)):
-            slab = Slab(0.0, 1.0, level, np.log(level), side, amount, discounted)
-            trades.price_with(SLAB, which & (amount != 0) & np.isfinite(slab.log_strike), slab)
+            gap = GapOption(0.0, 1.0, level, np.log(level), side, amount, discounted)
+            trades.price_with(GAP_OPTION, which & (amount != 0) & np.isfinite(gap.log_strike), gap)
     trades.price_with(OWED, which & (if_missed != 0), Owed(0.0, 0.0, if_missed))

@@ -28,13 +28,13 @@ def find_touches(trades: Trades, barriers: Barriers) -> tuple[Mask, Mask]:
     as_of, known = dated.history.as_of, ~np.isnat(barriers.first_day)
     unopened = flagged & (table.dates("window_start") > as_of)
     table.refuse(unopened, "touched", "is set before the window opens; clear it or correct window_start")
-    day, near, unseen = _search_closes(trades, dated, barriers)
+    day, near, predates_history = _search_closes(trades, dated, barriers)
     known &= ~np.isnat(dated.trade_date) | ~table.blank("window_start")
     now = barriers.monitored_now & (gap <= ROUNDING)
     # The booking system knows the contract's own source and hours. Its flag may not yet know of today.
     denied = (flag == 0) & ~np.isnat(day)
     past = "flagged as not touched, though a past close reached the barrier; valued as not touched"
-    _report(trades, denied & ~now, past, day)
+    _add_finding(trades, denied & ~now, past, day)
     day[denied] = np.datetime64("NaT", "D")
     now &= np.isnat(day)
     day[now] = as_of
@@ -45,21 +45,21 @@ def find_touches(trades: Trades, barriers: Barriers) -> tuple[Mask, Mask]:
     estimated = (
         "valued as touched only because the level bridged for a closed centre is past the barrier; check the market"
     )
-    _report(trades, now & ~flagged & is_estimate, estimated)
-    _report(
+    _add_finding(trades, now & ~flagged & is_estimate, estimated)
+    _add_finding(
         trades,
         (flag == 0) & seen & ~is_estimate,
         "flagged as not touched, but today's close reached the barrier; valued as touched",
         day,
     )
-    _report(
+    _add_finding(
         trades,
-        flagged & known & ~(seen | near | unseen),
+        flagged & known & ~(seen | near | predates_history),
         "flagged as touched, but no close came near enough to the barrier; valued as touched",
     )
-    _report(
+    _add_finding(
         trades,
-        np.isnan(flag) & unseen & ~seen,
+        np.isnan(flag) & predates_history & ~seen,
         "monitored since before the history begins, so a touch may have been missed; fill in `touched`",
     )
     trades.extra["touch_date"] = day
@@ -67,12 +67,12 @@ def find_touches(trades: Trades, barriers: Barriers) -> tuple[Mask, Mask]:
 
 
 def _search_closes(trades: Trades, dated: Dated, barriers: Barriers) -> tuple[Days, Mask, Mask]:
-    """The first touch before today, whether one could have come between closes, and whether closes are lacking."""
+    """Each trade's first touch before today; whether an intraday touch is plausible; and whether history is short."""
     day, as_of = np.full(len(trades), np.datetime64("NaT", "D")), dated.history.as_of
-    near, unseen = np.zeros((2, len(trades)), bool)
+    near, predates_history = np.zeros((2, len(trades)), bool)
     for rows, prices, monitoring_dates in _monitored_together(trades, dated, barriers):
         days, logs = as_days(prices.index), np.log(np.maximum(prices.to_numpy(), 1e-300))
-        unseen[rows] = barriers.first_day[rows] < days[0]
+        predates_history[rows] = barriers.first_day[rows] < days[0]
         reach = INTRADAY_REACH * np.diff(logs[-250:]).std() if monitoring_dates is None and len(logs) > 1 else 0.0
         kept = days >= barriers.first_day[rows].min() if monitoring_dates is None else np.isin(days, monitoring_dates)
         days, logs = np.append(days[kept], np.datetime64("NaT", "D")), logs[kept]
@@ -83,11 +83,11 @@ def _search_closes(trades: Trades, dated: Dated, barriers: Barriers) -> tuple[Da
         end = np.maximum(np.searchsorted(days, barriers.last_day[rows], "right"), start)
         for side, level in ((1.0, barriers.high[rows]), (-1.0, barriers.low[rows])):
             level = side * np.log(level) - ROUNDING
-            at, nearest = _first_reach(side * logs, start, end, level)
+            at, nearest = _first_crossing(side * logs, start, end, level)
             day[rows] = np.fmin(day[rows], days[np.where(at < end, at, -1)])
             near[rows] |= nearest + reach >= level
     day[day == as_of] = np.datetime64("NaT", "D")
-    return day, near, unseen
+    return day, near, predates_history
 
 
 def _monitored_together(
@@ -103,7 +103,7 @@ def _monitored_together(
             yield rows[dated.closes[rows] == name], prices[name], days
 
 
-def _first_reach(values: Array, start: Indices, end: Indices, level: Array) -> tuple[Indices, Array]:
+def _first_crossing(values: Array, start: Indices, end: Indices, level: Array) -> tuple[Indices, Array]:
     """In each range, the first place at or above the level (else the range's end), and the highest value before it."""
     highs = [np.append(values, np.inf)]  # highs[k][i] is the highest of 2^k values from place i
     while (span := 2 ** (len(highs) - 1)) < len(values):
@@ -116,7 +116,8 @@ def _first_reach(values: Array, start: Indices, end: Indices, level: Array) -> t
     return place, highest
 
 
-def _report(trades: Trades, which: Mask, text: str, days: Days | None = None) -> None:
+def _add_finding(trades: Trades, which: Mask, text: str, days: Days | None = None) -> None:
+    """Add a finding that names these trades, each with its entry of `days`."""
     if len(rows := np.flatnonzero(which & ~trades.table.refused)):
         ids = trades.table.take(rows).text("trade_id")
         named = ids if days is None else ids + " on " + days[rows].astype(str)

@@ -1,4 +1,4 @@
-"""Choose the models for a payoff and payments that depend on barriers, touched or not."""
+"""Choose the pricing model for each barrier option, digital and touch, whether it has been touched or not."""
 
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from risk.products.simulation import simulation_terms
 from risk.statuses import KNOCKED_IN, KNOCKED_OUT
 
 MODELS = ("closed_form", "local_vol", "monte_carlo")
-STEADY_CARRY = 12.0  # total vols; beyond it spot all but follows its forward, which no mesh resolves
+STEADY_CARRY = 12.0  # in total vols; with more carry, spot is nearly deterministic and the PDE mesh too coarse
 MANY = 100  # double or window barriers of one kind get their own kernel; fewer share one that serves all
 
 
@@ -51,7 +51,7 @@ def read_rebate(trades: Trades, barriers: Barriers, largest: Array) -> Payments:
 def price_barriers(
     trades: Trades, barriers: Barriers, payoff: EuropeanPayoff, payments: Payments, *, is_vanilla: bool
 ) -> Mask:
-    """Add the legs, and say which trades have been touched. `payoff` is what the barriers knock in or out."""
+    """Give the trades their models, and return which are touched. `payoff` is what the barriers knock in or out."""
     touched, today = find_touches(trades, barriers)
     knocks_in, has_payoff = barriers.knocks_in, (payoff.asset != 0) | (payoff.cash != 0)
     late = np.where(touched, payments.at_expiry_if_hit, payments.at_expiry_if_missed)
@@ -88,6 +88,7 @@ def price_barriers(
 def _price_undecided(
     trades: Trades, barriers: Barriers, payoff: EuropeanPayoff, payments: Payments, which: Mask
 ) -> None:
+    """Price trades that may still be touched: by Black-Scholes or vanna-volga, on local vol, or by Monte Carlo."""
     table, in_asset = trades.table, payments.hit_in_asset
     at_intervals, smile = barriers.monitoring_count > 0, trades.has_smile & trades.settings.vanna_volga
     inexact = at_intervals & (trades.model == "closed_form") & ~table.blank("model")
@@ -157,6 +158,7 @@ def _add_other_side(trades: Trades, windows: Mask, unfit: Mask, terms: dict[str,
 
 
 def _description(trades: Trades, barriers: Barriers) -> dict[str, Any]:
+    """The barrier columns of `book.trades`."""
     low = np.where(barriers.low > 0, barriers.low, np.nan)
     high = np.where(barriers.high < np.inf, barriers.high, np.nan)
     is_double = barriers.side == DOUBLE

@@ -20,7 +20,7 @@ COLUMNS = (
     *("monitoring", "touched", "t_start", "t_end", "n_fixings", "mixing", *SIMULATION_COLUMNS),
 )
 KINDS = ("up_out", "up_in", "down_out", "down_in", "double_out", "double_in")
-UP, DOWN, DOUBLE = range(3)  # a kind's number, halved
+UP, DOWN, DOUBLE = range(3)  # a barrier's side: its place in KINDS // 2
 KIND_SPELLINGS = {kind: number for number, kind in enumerate(KINDS)}
 KIND_SPELLINGS |= {kind.replace("_", "_and_"): number for number, kind in enumerate(KINDS[:4])} | {"none": -1}
 MONITORING = ("continuous", "daily", "weekly", "monthly")
@@ -62,6 +62,7 @@ class Barriers:
 
 
 def read_barriers(trades: Trades, *, optional: bool = False) -> Barriers:
+    """Read and check each trade's barriers. With `optional`, a trade may have none."""
     table, count = trades.table, len(trades)
     kind = table.choice("barrier_type", KIND_SPELLINGS, -1)
     levels = {column: table.numbers(column) for column in ("barrier", "barrier_low", "barrier_high")}

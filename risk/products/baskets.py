@@ -1,4 +1,4 @@
-"""What options on several prices share: finding each other's legs, and their correlation."""
+"""What options on several prices share: the legs that belong together, and their correlation."""
 
 from dataclasses import dataclass
 
@@ -14,16 +14,19 @@ ESTIMATION_DAYS, FEWEST_DAYS = 250, 60
 
 
 @dataclass(frozen=True)
-class Siblings:
-    """The legs of each leg's option, in order: trades x prices, padded with the last. Others have only themselves."""
+class BasketLegs:
+    """For each leg, all the legs of its option, in order: trades x prices, padded with the last one.
+
+    `count` is the number of those legs, and `place` the leg's own place among them.
+    """
 
     legs: Indices
     count: Indices
     place: Indices
 
     @classmethod
-    def of(cls, trades: Trades, among: Mask) -> "Siblings":
-        """An option's legs share their ticket and all of their name but its last part."""
+    def of(cls, trades: Trades, among: Mask) -> "BasketLegs":
+        """Group the legs under the mask. An option's legs share their ticket, and their name up to the last slash."""
         table, rows = trades.table, np.flatnonzero(among)
         names = table.text("trade_id") + "\n" + table.text(LEG).str.replace(r"[^/]*$", "", regex=True)
         option = pd.factorize(names.iloc[rows])[0]

@@ -36,7 +36,7 @@ def read_settlement(trades: Trades, which: Mask | bool = True) -> Settlement:
 
 
 def _carry_share(dated: Dated, pair: str, these: Mask) -> Array:
-    """It is 1 if either date is left blank."""
+    """The years from today's spot date to the fixing's, over those to delivery; 1 if `expiry` is blank."""
     calendars, expiry, delivery = dated.history.layout.calendars, dated.expiry[these], dated.delivery[these]
     spot = calendars.spot(pair, dated.history.as_of)
     settles = np.where(np.isnat(expiry), delivery, calendars.spot(pair, np.where(np.isnat(expiry), delivery, expiry)))

@@ -1,4 +1,4 @@
-"""What a product is, and what it sees of its trades, whether they come from a book or from the calculator."""
+"""The interface for products: `Product`, and the `Trades` that it is given from a book or from the calculator."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -55,8 +55,8 @@ class Product:
     models: tuple[str, ...] = ("closed_form",)
     takes_normal_vols: bool = False
     converts_notional: bool = True  # a notional in the quote currency is divided by the strike
-    is_margined: bool = False  # so it needs no curve to discount on
-    has_fixing: bool = False  # on its expiry, which a blank cell leaves to follow from delivery
+    is_margined: bool = False  # settled daily, so it is not discounted
+    has_fixing: bool = False  # fixes on `expiry`; if that is blank, the spot lag before delivery
     payoff: PayoffShape = "other"  # what it pays, barriers and early exercise aside
     exercises_early: bool = False
     settles_in_cash: bool = False  # rather than by delivery of the underlying
@@ -105,13 +105,13 @@ class Dated:
     expiry: Days
     delivery: Days
     trade_date: Days
-    in_quote_currency: Mask  # of the notional
+    in_quote_currency: Mask  # the notional was typed in the quote currency
     slices: NDArray[np.intp]  # in the book's grid, for models that read other legs' markets
     risk_factor: NDArray[np.str_] | None  # of imported sensitivities
     is_bound: Mask  # the market has what the trade needs
-    has_stopped_trading: Mask  # the trade's contract
-    exercised: Mask  # says the booking system
-    has_expired: bool = False  # all are options that wait only for delivery
+    has_stopped_trading: Mask  # the trade's futures contract has expired
+    exercised: Mask  # according to the booking system
+    has_expired: bool = False  # all these trades are expired options that have yet to settle
 
 
 @dataclass(eq=False)
@@ -172,13 +172,14 @@ class Trades:
         return levels
 
     def _refuse_far_levels(self, column: str, levels: Array, dated: Dated) -> None:
+        """Refuse a level that is far from the forward, or that fits the inverted pair, unless it is accepted."""
         is_pair = for_each(dated.underlying, dated.history.quotes.conventions.is_pair, bool)
         with np.errstate(all="ignore"):
             away, inverse_away = np.abs(np.log(levels / self.forward)), np.abs(np.log(levels * self.forward))
             is_near_spot = np.abs(np.log(levels / self.spot)) < NEAR_A_CLOSE  # carry can take a forward far away
         upside_down = is_pair & (inverse_away < 0.3 * away) & (away > np.maximum(0.25, 2.5 * self.total_vol))
         upside_down &= ~is_near_spot
-        if column.startswith("barrier"):  # a far barrier is ordinary, and a strike is the better witness
+        if column.startswith("barrier"):  # a far barrier is ordinary, so only judge it if there is no strike
             upside_down &= self.table.blank("strike")
         limit = np.log(np.where(is_pair, FARTHEST_FX_LEVEL, FARTHEST_COMMODITY_LEVEL))
         too_far = (away > limit) & (is_pair | ~self.is_normal | (levels > self.forward) & (self.forward > 1))

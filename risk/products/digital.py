@@ -1,4 +1,4 @@
-"""A fixed payout if spot ends beyond the strike, with or without barriers."""
+"""A digital (binary) option: a fixed payout if spot ends beyond the strike, with or without barriers."""
 
 import numpy as np
 import pandas as pd

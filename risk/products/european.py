@@ -25,7 +25,7 @@ def build(trades: Trades, *, always_in_cash: bool = False) -> None:
 
 
 def _build_with_cash_settled(trades: Trades, strike: Array, sign: Array, in_cash: Mask) -> None:
-    """Cash that is paid on the spot date of the fixing is worth what the delivery would be, until it fixes."""
+    """Build Europeans of which some settle in cash. Paid on the fixing's spot date, they are worth the same."""
     in_base, carry_share = read_settlement(trades, in_cash)
     if trades.has_expired:
         units = sign * ended_in_the_money(trades, strike, sign)

@@ -27,7 +27,7 @@ NEVER = np.datetime64("NaT", "D")
 
 @dataclass(frozen=True)
 class FixingSchedule:
-    """A trade whose schedule is refused has no fixing."""
+    """Fixing and settlement dates. A trade whose schedule is refused has none."""
 
     fixes: Days
     settles: Days
@@ -164,8 +164,9 @@ def _regular_dates(table: Table, layout: Layout, underlying: NDArray[np.str_], a
 
 
 def _settlement_dates(table: Table, layout: Layout, underlying: NDArray[np.str_], fixes: Days) -> Days:
-    """`settlement_dates`; or else `settlement_days` after each fixing; or as long after as `delivery` is after the
-    last; or on its spot date.
+    """Each fixing's settlement date.
+
+    It comes from `settlement_dates`, or else `settlement_days`, or else the lag of `delivery`, or else the spot lag.
     """
     (listed, listed_count), count = listed_dates(table, "settlement_dates"), np.sum(~np.isnat(fixes), axis=1)
     lag, delivery = whole_numbers(table, "settlement_days", 0, LONGEST_LAG), table.dates("delivery")

@@ -1,4 +1,4 @@
-"""The purchase of the underlying at `strike` on `delivery`."""
+"""An outright forward: the purchase of the underlying at `strike` on `delivery`."""
 
 from risk.pricing.linear import DELIVERED, Exchange
 from risk.products.contract import Product, Trades

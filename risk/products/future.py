@@ -1,4 +1,4 @@
-"""A margined contract. Without a `strike` it has been settled up to today's price, and is worth nothing today."""
+"""A futures contract. Without a `strike` it has been margined up to today's price, and is worth nothing today."""
 
 import numpy as np
 

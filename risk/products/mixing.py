@@ -1,4 +1,4 @@
-"""The weight of stochastic vol in a trade that is priced on local vol."""
+"""The mixing weight of stochastic local vol (SLV): 0 is pure local vol."""
 
 import numpy as np
 

@@ -22,7 +22,7 @@ from risk.products.expiry import settle
 from risk.products.fixing_schedule import MOST_FIXINGS, SCHEDULE_COLUMNS, FixingSchedule, last_of, read_schedule
 from risk.products.redemption_checks import check_past
 from risk.products.redemption_past import replay
-from risk.products.redemption_terms import Contract, read_contract
+from risk.products.redemption_terms import DealTerms, read_deal
 from risk.products.simulation import SIMULATION_COLUMNS, simulation_terms, whole_numbers
 from risk.products.splitting import LEG, TICKET_PRODUCT, TicketRows
 from risk.statuses import KNOCKED_OUT, REDEEMED
@@ -44,38 +44,42 @@ MODELS = ("local_vol", "monte_carlo")
 
 
 def split(tickets: TicketRows) -> None:
-    """`build` refuses a past that is not known, as it sees only the tickets that still have risk."""
+    """Make a leg for the open fixings, and one for each past fixing that delivers.
+
+    Missing fixings are refused in `build`, which sees only the tickets that still have risk.
+    """
     table, history = tickets.table, tickets.history
     schedule = read_schedule(table, history.layout, tickets.underlying)
     with np.errstate(all="ignore"):
-        contract = _dealt_contract(table, history.layout.conventions, tickets.underlying, schedule)
-        past = replay(table, history, _closes(tickets, schedule), schedule, contract)
+        deal = _read_booked_deal(table, history.layout.conventions, tickets.underlying, schedule)
+        past = replay(table, history, _closes(tickets, schedule), schedule, deal)
     rows = np.flatnonzero(schedule.count > 0)
     expiry, delivery = (last_of(days, schedule.count)[rows] for days in (schedule.fixes, schedule.settles))
-    tickets.add_leg(OPEN, rows, expiry=expiry, delivery=delivery, strike=contract.strikes[rows, 0])
+    tickets.add_leg(OPEN, rows, expiry=expiry, delivery=delivery, strike=deal.strikes[rows, 0])
 
     rows, places = np.nonzero(past.units * ~table.refused[:, None])
     days, own = schedule.fixes[rows, places], (*SHARED_COLUMNS, *TARGET_COLUMNS, *KNOCK_OUT_COLUMNS, "model")
     cells: dict[str, Any] = {name: "" for name in own if name in table and name not in OF_EVERY_FIXING}
     cells |= {"fixing_dates": days.astype(str), "past_fixings": past.rates[rows, places].astype(str), "expiry": days}
     cells |= {"strike": past.strikes[rows, places], "delivery": schedule.settles[rows, places]}
-    cells["call_put"] = np.where(np.asarray(contract.rules.sign)[rows] < 0, "put", "call")
+    cells["call_put"] = np.where(np.asarray(deal.rules.sign)[rows] < 0, "put", "call")
     tickets.add_leg(np.strings.add(f"{FIXING} ", days.astype(str)), rows, weight=past.units[rows, places], **cells)
 
 
-def _dealt_contract(
+def _read_booked_deal(
     table: Table, conventions: Conventions, underlying: NDArray[np.str_], schedule: FixingSchedule
-) -> Contract:
+) -> DealTerms:
+    """`read_deal` with the notionals and currencies that only a book has."""
     quotes = for_each(underlying, lambda name: name[3:] if conventions.is_pair(name) else "", object)
     in_quote = (table.text("notional_ccy").str.upper().to_numpy(object) == quotes) & (quotes != "")
     multiplier = table.numbers("multiplier")
     notional = np.abs(table.numbers("notional")) * np.where(multiplier > 0, multiplier, 1.0)
-    contract = read_contract(table, schedule.count, notional, in_quote)
-    converted = (contract.target_unit != 1) & (typed_units(table) != "")
+    deal = read_deal(table, schedule.count, notional, in_quote)
+    converted = (deal.target_unit != 1) & (typed_units(table) != "")
     table.refuse(converted, "target_type", "a cash target needs a notional in the price's own unit; clear the unit")
-    is_inverted = np.asarray(contract.rules.is_inverted) > 0
+    is_inverted = np.asarray(deal.rules.is_inverted) > 0
     table.refuse(is_inverted & (quotes == "") & (underlying != ""), "inverted", "is for a currency pair; clear it")
-    return contract
+    return deal
 
 
 def _closes(tickets: TicketRows, schedule: FixingSchedule) -> NDArray[np.str_]:
@@ -116,18 +120,18 @@ def _build_in_the_calculator(trades: Trades) -> None:
         table.refuse(~table.blank(column), column, "the calculator has no dates; give n_fixings, t_years and accrued")
     table.refuse(np.isnan(given), "n_fixings", "is missing; give the number of fixings that are left")
     count = np.nan_to_num(given).astype(np.intp)
-    contract = read_contract(table, count, np.full(len(trades), np.nan), np.zeros(len(trades), bool))
-    accrued, numbers = np.nan_to_num(table.numbers("accrued")), np.arange(1, contract.strikes.shape[1] + 1)
+    deal = read_deal(table, count, np.full(len(trades), np.nan), np.zeros(len(trades), bool))
+    accrued, numbers = np.nan_to_num(table.numbers("accrued")), np.arange(1, deal.strikes.shape[1] + 1)
     table.refuse(accrued < 0, "accrued", "is negative; give the sum of the gains, as losses do not count")
     reached = "has already reached the target, so the trade is over; drop the row, or correct one of the two"
-    table.refuse(accrued >= contract.rules.target, "accrued", reached)
-    is_hit = (contract.rules.is_continuous > 0) & ~is_inside(trades.spot, contract.rules)
-    has_ended = is_hit | (table.flags("touched") == 1) & contract.has_barrier
+    table.refuse(accrued >= deal.rules.target, "accrued", reached)
+    is_hit = (deal.rules.is_continuous > 0) & ~is_inside(trades.spot, deal.rules)
+    has_ended = is_hit | (table.flags("touched") == 1) & deal.has_barrier
     times = trades.years[:, None] * (numbers / count[:, None])
     is_open = (numbers <= count[:, None]) & (
-        ~has_ended[:, None] | (numbers <= np.asarray(contract.rules.guaranteed)[:, None])
+        ~has_ended[:, None] | (numbers <= np.asarray(deal.rules.guaranteed)[:, None])
     )
-    _price(trades, contract, is_open, (times, times, times), accrued, has_ended)
+    _price(trades, deal, is_open, (times, times, times), accrued, has_ended)
 
 
 def _build_in_a_book(trades: Trades, dated: Dated) -> None:
@@ -135,12 +139,12 @@ def _build_in_a_book(trades: Trades, dated: Dated) -> None:
     table.refuse(~table.blank("n_fixings"), "n_fixings", "is for the calculator; in a book give fixing_frequency")
     is_fixed = is_fixing_leg(table.text(LEG)) & ~table.blank(TICKET_PRODUCT)
     schedule = read_schedule(table, history.layout, dated.underlying)
-    contract = _dealt_contract(table, history.layout.conventions, dated.underlying, schedule)
+    deal = _read_booked_deal(table, history.layout.conventions, dated.underlying, schedule)
     is_sound = dated.is_bound & ~table.refused
-    past = replay(table, history, np.where(is_sound, dated.closes, ""), schedule, contract)
-    check_past(trades, dated, schedule, contract, past, is_sound & ~is_fixed)
+    past = replay(table, history, np.where(is_sound, dated.closes, ""), schedule, deal)
+    check_past(trades, dated, schedule, deal, past, is_sound & ~is_fixed)
 
-    in_cash, strike, rate = ~table.blank("settlement_ccy"), contract.strikes[:, 0], past.rates[:, 0]
+    in_cash, strike, rate = ~table.blank("settlement_ccy"), deal.strikes[:, 0], past.rates[:, 0]
     in_base = read_settlement(trades, in_cash).in_base
     is_owed = is_fixed & ~np.isnan(rate)  # on an earlier day, it is still one of the open fixings
     asset = np.where(in_cash, in_base * (1 - strike / rate), 1.0)
@@ -153,34 +157,34 @@ def _build_in_a_book(trades: Trades, dated: Dated) -> None:
         return
     has_ended, numbers = ~np.isnat(past.ended_on), np.arange(schedule.fixes.shape[1])
     is_open = (schedule.fixes > as_of) & ~is_fixed[:, None]
-    is_open &= ~has_ended[:, None] | (numbers < np.asarray(contract.rules.guaranteed)[:, None])
+    is_open &= ~has_ended[:, None] | (numbers < np.asarray(deal.rules.guaranteed)[:, None])
     trades.status[~is_fixed] = np.select(
-        [is_open.any(axis=1), has_ended & contract.has_target, has_ended], ["live", REDEEMED, KNOCKED_OUT], "fixed"
+        [is_open.any(axis=1), has_ended & deal.has_target, has_ended], ["live", REDEEMED, KNOCKED_OUT], "fixed"
     )[~is_fixed]
-    units = np.where(contract.rules.is_inverted, strike, 1.0)  # the routines' unit is then one of the quote currency
+    units = np.where(deal.rules.is_inverted, strike, 1.0)  # the routines' unit is then one of the quote currency
     spot_dates = schedule.settles.copy()
     for name in np.unique(dated.underlying[is_sound]).tolist():
         these = is_open & (is_sound & (dated.underlying == name))[:, None]
         spot_dates[these] = history.layout.calendars.spot(name, schedule.fixes[these])
     times = [years_between(as_of, days) for days in (schedule.fixes, spot_dates, schedule.settles)]
-    contract = replace(contract, rules=contract.rules._replace(is_cash_in_base=1.0 * in_base))
-    _price(trades, contract, is_open, times, past.accrued, has_ended, ~is_fixed, units)
-    sizes = np.where(np.asarray(contract.rules.is_inverted)[:, None], strike[:, None] / contract.strikes, 1.0)
+    deal = replace(deal, rules=deal.rules._replace(is_cash_in_base=1.0 * in_base))
+    _price(trades, deal, is_open, times, past.accrued, has_ended, ~is_fixed, units)
+    sizes = np.where(np.asarray(deal.rules.is_inverted)[:, None], strike[:, None] / deal.strikes, 1.0)
     following = np.where(is_open, schedule.fixes, np.datetime64("NaT", "D"))
     trades.extra |= {
         "open_fixings": np.where(is_fixed, np.nan, is_open.sum(axis=1)),
         "next_fixing": np.fmin.reduce(following, axis=1),
         "ended_on": past.ended_on,
-        "accrued": np.where(contract.has_target, past.accrued * contract.target_unit, np.nan),
-        "target": np.where(contract.has_target, contract.rules.target * contract.target_unit, np.nan),
-        "leverage": np.where(is_fixed, np.nan, contract.rules.leverage),
-        "notional_multiple": np.sum(is_open * sizes, axis=1) * np.maximum(contract.rules.leverage, 1.0),
+        "accrued": np.where(deal.has_target, past.accrued * deal.target_unit, np.nan),
+        "target": np.where(deal.has_target, deal.rules.target * deal.target_unit, np.nan),
+        "leverage": np.where(is_fixed, np.nan, deal.rules.leverage),
+        "notional_multiple": np.sum(is_open * sizes, axis=1) * np.maximum(deal.rules.leverage, 1.0),
     }
 
 
 def _price(
     trades: Trades,
-    contract: Contract,
+    deal: DealTerms,
     is_open: Mask,
     times: Sequence[Array],
     accrued: Array,
@@ -188,11 +192,11 @@ def _price(
     among: Mask | bool = True,
     units: Array | float = 1.0,
 ) -> None:
-    """`times` are the years to the fixings, their spot dates and their payments.
+    """Give the open fixings their model. `times` has the years to the fixings, their spot dates and payments.
 
     A trade that has knocked out keeps its guaranteed fixings, and has no barrier left.
     """
-    count, rules = is_open.sum(axis=1), contract.rules
+    count, rules = is_open.sum(axis=1), deal.rules
     rules = rules._replace(
         target=rules.target - accrued,
         guaranteed=np.where(has_ended, 0.0, np.maximum(rules.guaranteed - is_open.argmax(axis=1), 0.0)),
@@ -200,7 +204,7 @@ def _price(
         knock_out_high=np.where(has_ended, np.inf, rules.knock_out_high),
     )
     fixings, spot_dates, payments = times
-    tables = fixings, payments, contract.strikes, contract.upper_strikes, spot_dates
+    tables = fixings, payments, deal.strikes, deal.upper_strikes, spot_dates
     fixes, paid, lower, upper, valued = (np.split(column[is_open], np.cumsum(count)[:-1]) for column in tables)
     delivery = years_between(trades.dated.history.as_of, trades.dated.delivery) if trades.dated else trades.years
     others = {"units": units, "delivery_time": delivery, **rules._asdict(), **simulation_terms(trades)}

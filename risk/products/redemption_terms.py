@@ -20,8 +20,8 @@ MOST_LEVERAGE = 20.0
 
 
 @dataclass(frozen=True)
-class Contract:
-    """Terms as they were dealt. The target and the guaranteed fixings count from the first fixing."""
+class DealTerms:
+    """A TARF's or accumulator's terms as dealt. The target and guaranteed fixings count from the first fixing."""
 
     rules: Rules  # of arrays; the target is in points or a count
     strikes: Array  # trades x fixings
@@ -41,8 +41,8 @@ class Contract:
         return np.where(np.isnan(self.upper_strike)[:, None], self.strikes, self.upper_strike[:, None])
 
 
-def read_contract(table: Table, count: Indices, notional: Array, in_quote_currency: Mask) -> Contract:
-    """`count` has each trade's number of fixings, and `notional` its unsigned notional for each."""
+def read_deal(table: Table, count: Indices, notional: Array, in_quote_currency: Mask) -> DealTerms:
+    """Read and check the terms. `count` has each trade's fixings, and `notional` its unsigned amount for each."""
     strikes, is_inverted = _strikes(table, count), table.flags("inverted") == 1
     sign, leverage = table.choice("call_put", CALL_PUT, np.nan), table.numbers("leverage")
     unfit = f"must be from 0 to {MOST_LEVERAGE:g}; write 2 if losses count double"
@@ -92,18 +92,18 @@ def read_contract(table: Table, count: Indices, notional: Array, in_quote_curren
         is_cash=1.0 * ~table.blank("settlement_ccy"),
         is_cash_in_base=np.zeros(len(table)),  # only a book knows the currencies
     )
-    return Contract(rules, strikes, upper, target_unit)
+    return DealTerms(rules, strikes, upper, target_unit)
 
 
 def _optional(table: Table, column: str) -> Array:
-    """Exports put 0 where a term does not apply."""
+    """A level that may be blank, or 0 as exports write it; NaN then."""
     numbers = table.numbers(column)
     table.refuse(numbers < 0, column, "must be above zero; correct it or clear it")
     return np.where(numbers > 0, numbers, np.nan)
 
 
 def _strikes(table: Table, count: Indices) -> Array:
-    """A trade's last strike fills its row."""
+    """Each fixing's strike (trades x fixings), padded with the trade's last."""
     (listed, length), strike = listed_numbers(table, "strikes"), table.numbers("strike")
     is_listed, width = length > 0, count.max(initial=1)
     table.refuse(

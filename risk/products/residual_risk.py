@@ -1,4 +1,4 @@
-"""Which trades bear residual risk under FRTB (MAR23), and on what notional."""
+"""Which trades bear FRTB's residual risk add-on (RRAO, MAR23), and on what notional."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from risk.tickets import NEVER_IN
 
 
 def residual_risk_of(product: Product, *, early_exercise: bool) -> ResidualRisk:
-    """The product's own word, or else `other` for any option that a finite set of vanillas cannot replicate."""
+    """The class that the product declares, or else `other` for any option that vanillas cannot replicate."""
     if product.residual_risk:
         return product.residual_risk
     is_vanilla = product.payoff == "vanilla" and not product.has_barriers
@@ -20,7 +20,7 @@ def residual_risk_of(product: Product, *, early_exercise: bool) -> ResidualRisk:
 
 
 def is_presumed(product: Product) -> bool:
-    """Whether the product says too little of itself, so that it is charged for want of knowing better."""
+    """Whether the product is charged only because it declares neither its payoff nor its residual risk."""
     return product.is_option and product.payoff == "other" and not (product.residual_risk or product.has_barriers)
 
 

@@ -1,4 +1,4 @@
-"""A bought call at `call_strike` and a sold put at `put_strike`. To sell it is to sell the call."""
+"""A risk reversal: a bought call at `call_strike` and a sold put at `put_strike`. To sell it is to sell the call."""
 
 from functools import partial
 

@@ -14,7 +14,7 @@ from risk.pricing.slices import Slice
 from risk.products.contract import Product, Trades
 
 
-class Slopes(NamedTuple):
+class LinearTerms(NamedTuple):
     """A factor's level today, and the P&L per unit of its change, by where the slice holds it."""
 
     level: Number
@@ -24,7 +24,7 @@ class Slopes(NamedTuple):
     per_level: Number  # 1 / level if the pair's base is the reporting currency, so that converting does not bend it
 
 
-def linear(market: Slice, terms: Slopes) -> Number:
+def linear(market: Slice, terms: LinearTerms) -> Number:
     move = market.spot - terms.level
     in_spot = terms.by_spot * move * (1.0 + terms.per_level * move)
     return (
@@ -32,7 +32,7 @@ def linear(market: Slice, terms: Slopes) -> Number:
     )
 
 
-IMPORTED = Formula("imported", linear, Slopes)
+IMPORTED = Formula("imported", linear, LinearTerms)
 
 
 def build(trades: Trades) -> None:
@@ -40,7 +40,7 @@ def build(trades: Trades) -> None:
     if dated is None:
         return trades.refuse_product("a sensitivity has no price; book it in the positions")
     assert dated.risk_factor is not None
-    market, terms = dated.history.today, Slopes(*np.zeros((5, len(trades))))
+    market, terms = dated.history.today, LinearTerms(*np.zeros((5, len(trades))))
     for name in np.unique(dated.risk_factor[dated.is_bound]).tolist():
         these, quoted = (dated.risk_factor == name) & dated.is_bound, factor(name)
         slope = 1 / quoted.rules.sensitivity.size

@@ -1,4 +1,4 @@
-"""The columns that steer a simulation. A blank cell takes the `monte_carlo` settings."""
+"""The columns that control a trade's Monte Carlo simulation. A blank cell takes the `monte_carlo` settings."""
 
 import zlib
 
@@ -21,7 +21,7 @@ def simulation_terms(trades: Trades) -> dict[str, Array]:
     table.refuse(unfit, "target_error", f"is a share of spot; write more than 0 and at most {LARGEST_TARGET_ERROR}")
     usual_paths = np.where(np.isnan(target), settings.paths or 0, 0)
     seed = np.where(np.isnan(seed), settings.seed, seed)
-    if trades.dated:  # each underlying and expiry has its own points, so that a book's errors offset each other
+    if trades.dated:  # a seed for each underlying and expiry, so that a book's sampling errors tend to cancel
         streams = for_each(trades.dated.underlying, lambda name: zlib.crc32(name.encode()))
         seed = (seed + 2.0**20 * (streams + trades.dated.expiry.astype(float))) % LARGEST_SEED
     return {

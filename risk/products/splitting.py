@@ -1,4 +1,4 @@
-"""What a product sees when it splits its tickets into legs."""
+"""The interface for products that split their tickets into legs."""
 
 from dataclasses import dataclass, field
 from typing import Any

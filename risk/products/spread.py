@@ -6,7 +6,7 @@ from risk.market.contracts import FRONT, SPOT
 from risk.market.dates import Days, as_days
 from risk.market.kinds import Kind
 from risk.pricing.baskets.spread import LOGNORMAL_SPREAD, NORMAL_SPREAD
-from risk.products.baskets import FEWEST_DAYS, Siblings, estimated_correlation, quoted_correlation, state_correlation
+from risk.products.baskets import FEWEST_DAYS, BasketLegs, estimated_correlation, quoted_correlation, state_correlation
 from risk.products.commodity_terms import SPREAD_COLUMNS, CommoditySide, read_sides, unit_cells
 from risk.products.contract import Dated, Product, Trades
 from risk.products.expiry import closes_around_expiry, settle
@@ -47,7 +47,7 @@ def build(trades: Trades) -> None:
     table, dated = trades.table, trades.dated
     if dated is None:
         return trades.refuse_product("a spread needs two prices; book it in the positions")
-    both, sign, strike = Siblings.of(trades, np.ones(len(trades), bool)), trades.sign(), table.numbers("strike")
+    both, sign, strike = BasketLegs.of(trades, np.ones(len(trades), bool)), trades.sign(), table.numbers("strike")
     table.refuse(
         (both.count != 2) & ~table.refused,
         "leg",

@@ -1,4 +1,4 @@
-"""A call and a put at one `strike`. Each has the whole notional."""
+"""A straddle: a call and a put at one `strike`. Each has the whole notional."""
 
 from risk.products.contract import Product
 from risk.products.splitting import TicketRows

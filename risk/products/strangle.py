@@ -1,4 +1,4 @@
-"""A call at `call_strike` and a put at `put_strike`. Each has the whole notional."""
+"""A strangle: a call at `call_strike` and a put at `put_strike`. Each has the whole notional."""
 
 from risk.products.contract import Product
 from risk.products.splitting import FromColumn, TicketRows

@@ -1,4 +1,4 @@
-"""A fixed payout if a barrier is touched (the `_in` types) or if none is (the `_out` types)."""
+"""A one-touch (the `_in` types) or no-touch (the `_out` types): a fixed payout that depends only on barriers."""
 
 import numpy as np
 import pandas as pd
