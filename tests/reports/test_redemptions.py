@@ -89,8 +89,8 @@ def test_validate_checks_each_by_the_other_method(monkeypatch):
 
     other, known = "passed by another check", "passed by QuantLib"
     assert verdicts() == [other, other, known, known, other]
-    honest = redemptions.under
-    monkeypatch.setattr(redemptions, "under", lambda *given, **terms: honest(*given, **terms, leverage=2.1))
+    honest = redemptions.with_routine
+    monkeypatch.setattr(redemptions, "with_routine", lambda *given, **terms: honest(*given, **terms, leverage=2.1))
     assert verdicts() == ["failed", "failed", known, known, "failed"]
 
 
