@@ -125,7 +125,7 @@ def _terms(trades: pd.DataFrame, table: Table, side: Array, *, match: bool) -> n
     terms = trades[["product", "underlying", "contract", "status", "expiry", "delivery"]].reset_index(drop=True)
     terms["start"] = trades["trade_date"].where(may_have_fixings(trades)).to_numpy()
     terms = terms.astype("str").assign(size=trades["quantity"].abs().to_numpy())
-    for column in sorted({*product_columns(), "notional_ccy"}):
+    for column in sorted({*product_columns(), "notional_ccy"} - {"accrued_date"}):  # that dates a row, and is no term
         codes, texts = table.codes(column)
         spelt = pd.Series(texts, dtype="str").str.lower()
         numbers = pd.to_numeric(spelt, errors="coerce").astype(float)  # so that 1.2 is 1.20
