@@ -3,8 +3,8 @@
 import pandas as pd
 
 from reports.day import Day
+from reports.jobs.explain.two_days import TwoDays, chosen_figures, keep_inputs, last_stored_before, stored_date
 from reports.result import Result
-from reports.steps.two_days import TwoDays, chosen_figures, keep_inputs, last_stored_before, stored_date
 from reports.steps.values import Risks
 from reports.steps.var import VarRun
 from reports.store.earlier_days import name_damaged_days

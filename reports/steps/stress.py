@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from reports.day import Day
+from reports.jobs.evt.tails import size
 from reports.result import Result
-from reports.sections.tails import size
 from risk.book import TOTAL
 from risk.market.history import History
 from risk.problems import InputError

@@ -19,6 +19,8 @@ import pandas as pd
 from reports import store
 from reports.result import Result
 from reports.store import folders
+from reports.store.publishing import writing_to
+from reports.store.tables import FORMAT_VERSION, reading
 from risk.problems import InputError, Problem
 from scenarios.limits.breaches import Version
 from scenarios.limits.identity import LimitState, with_definitions
@@ -124,7 +126,7 @@ def versions_in(
 @contextmanager
 def opened(output: Path, notes: list[str], *, around: date | None = None) -> Iterator[Journal]:
     """Hold the journal against other writers, with every version that it lacked recorded."""
-    with store.writing_to(output), folders.locked(output.resolve() / FOLDER):
+    with writing_to(output), folders.locked(output.resolve() / FOLDER):
         journal = read(output, notes, around=around)
         for version in sorted(journal.unrecorded, key=lambda version: version.stored):
             append(output, version)
@@ -138,7 +140,7 @@ def append(output: Path, entry: Version | Signature) -> None:
     numbers = (path.name.partition("_")[0] for path in folder.iterdir())
     number = 1 + max((int(number) for number in numbers if number.isdecimal()), default=0)
     content = json.loads(json.dumps(asdict(entry) if isinstance(entry, Signature) else vars(entry), default=str))
-    whole = {"format_version": store.FORMAT_VERSION, "checksum": _digest(content), "entry": content}
+    whole = {"format_version": FORMAT_VERSION, "checksum": _digest(content), "entry": content}
     draft = folder / folders.WRITING
     draft.write_text(json.dumps(whole, ensure_ascii=False), "utf-8")
     folders.flush(draft)
@@ -182,7 +184,7 @@ def content_hash(folder: Path) -> str:
     """The SHA-256 of a stored run: its tables, and its manifest without the list of files, which a rebuild renews."""
     manifest, hashes = store.read_manifest(folder), {}
     for name in manifest["tables"]:
-        with store.reading(path := folder / f"{name}.parquet"), path.open("rb") as file:
+        with reading(path := folder / f"{name}.parquet"), path.open("rb") as file:
             hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return _digest([hashes, {key: value for key, value in manifest.items() if key != "files"}])
 

@@ -1,8 +1,9 @@
 """Tables as parquet files. One that is in pieces is a single file too, written and read a piece at a time."""
 
 import json
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -78,6 +79,34 @@ def _arrow_column(column: pd.Series) -> pa.Array:
         return pa.array(column.astype("str"))
 
 
+def read_table(path: Path) -> pd.DataFrame:
+    with reading(path):
+        return pd.read_parquet(path, page_checksum_verification=True)
+
+
+def read_schema(path: Path) -> pa.Schema:
+    """A stored table's columns. Parquet keeps them at the end of the file, so a truncated file is refused too."""
+    with reading(path):
+        return pq.read_schema(path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read into an InputError that names the file."""
+    try:
+        yield
+    except MemoryError:  # Arrow's own is an ArrowException too, and says nothing of the file
+        raise
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: Exception | None = None) -> InputError:
+    number = getattr(error, "errno", None)
+    reason = os.strerror(number) if number else "it is damaged"
+    return InputError(Problem(f"cannot be read ({reason}); run that day again", str(path)))
+
+
 @dataclass(frozen=True)
 class StoredPiece:
     """Some groups of rows of a stored table. `stamp` tells the file from that of a later rerun."""
@@ -85,26 +114,31 @@ class StoredPiece:
     path: Path
     groups: list[int]
     stamp: tuple[int, int]
-    reading: Callable[[Path], AbstractContextManager[Any]]
 
     def get(self) -> pd.DataFrame:
-        with self.reading(self.path), pq.ParquetFile(self.path, page_checksum_verification=True) as file:
+        with reading(self.path), pq.ParquetFile(self.path, page_checksum_verification=True) as file:
             if _stamp(self.path) == self.stamp:
                 return file.read_row_groups(self.groups).to_pandas()
         raise InputError(Problem("this result was replaced meanwhile; try again", str(self.path)))
 
 
-def stored_pieces(path: Path, rows: list[int], reading: Callable[[Path], AbstractContextManager[Any]]) -> LongTable:
-    """The table at `path` in pieces of so many `rows`. `reading` turns a failure to read into an error."""
+def _stored_pieces(path: Path, rows: list[int]) -> LongTable:
+    """The table at `path` in pieces of so many `rows`."""
     with reading(path):
         stamp, about = _stamp(path), pq.read_metadata(path)
         if about.num_rows != sum(rows):
             raise ValueError("the manifest counts other rows")
     starts = np.cumsum([0, *(about.row_group(group).num_rows for group in range(about.num_row_groups))])
     ends = np.searchsorted(starts, [0, *accumulate(rows)]).tolist()
-    return LongTable([StoredPiece(path.resolve(), [*range(*span)], stamp, reading) for span in pairwise(ends)], rows)
+    return LongTable([StoredPiece(path.resolve(), [*range(*span)], stamp) for span in pairwise(ends)], rows)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
+
+
+def long_tables(folder: Path, manifest: Mapping[str, Any], names: Collection[str]) -> dict[str, LongTable]:
+    """Those of the tables `names` that were stored in pieces, still unread."""
+    pieces = manifest.get("pieces", {})
+    return {name: _stored_pieces(folder / f"{name}.parquet", pieces[name]) for name in names if name in pieces}

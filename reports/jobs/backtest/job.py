@@ -12,8 +12,8 @@ from reports.arguments import DateLike, as_date, load_setup, should_write, with_
 from reports.config.loading import ConfigSource, Setup
 from reports.day import Day, MarketFrames, Positions, bridged_note, folder_for, market_manifest, open_day, open_history
 from reports.jobs.backtest import verdicts
-from reports.jobs.backtest.actual_pnl import StoredRuns, read_actual
 from reports.jobs.backtest.page import backtest_page
+from reports.jobs.backtest.stored_runs import StoredRuns, read_actual
 from reports.result import Result
 from risk import cluster
 from risk.kernel.threads import limited_to

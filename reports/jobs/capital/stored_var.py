@@ -6,7 +6,7 @@ import pandas as pd
 
 from reports import store
 from reports.day import Day, folder_for
-from reports.jobs.backtest.actual_pnl import StoredRuns
+from reports.jobs.backtest.stored_runs import StoredRuns
 from risk.problems import InputError
 from scenarios.backtest.exceptions import is_exception
 from scenarios.backtest.statistics import BASEL_CONFIDENCE, BASEL_DAYS, multiplier_for

@@ -31,7 +31,7 @@ def command(
     """The tail study and proposed stress limits; works without positions."""
     from reports.jobs.evt.job import evt
     from reports.jobs.evt.proposal import PROPOSAL
-    from reports.sections.tails import reverse_stress_lines
+    from reports.jobs.evt.tails import reverse_stress_lines
 
     result = evt(
         config,
@@ -56,7 +56,7 @@ def command(
 
 
 def _say_levels(result: "Result") -> None:
-    from reports.sections.tails import size
+    from reports.jobs.evt.tails import size
 
     levels, peaks, rows = result["evt"], result["evt_peaks"], []
     for (name, direction), methods in levels.groupby(["underlying", "direction"], sort=False):

@@ -3,8 +3,8 @@
 from reports.config import joint_moves
 from reports.html import Chart, Page, money, number, percent, status, text
 from reports.jobs.evt.paper import add_decision
+from reports.jobs.evt.tails import TAIL, add_evidence, add_levels, size, years
 from reports.result import Result
-from reports.sections.tails import TAIL, add_evidence, add_levels, size, years
 from risk.book import TOTAL
 from risk.market.factors import factor
 

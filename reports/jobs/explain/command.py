@@ -28,7 +28,7 @@ def command(
     from itertools import zip_longest
 
     from reports.jobs.explain.job import explain
-    from reports.sections.explain import label
+    from reports.jobs.explain.page import label
     from scenarios.explain.var import steps_of
 
     result = explain(config, since=since, before=before, as_of=as_of, out=out, threads=threads, scheduler=scheduler)

@@ -11,9 +11,9 @@ from reports.arguments import DateLike, as_date, load_setup, should_write, with_
 from reports.config.loading import ConfigSource
 from reports.day import Day, MarketFrames, Positions, folder_for, open_day
 from reports.jobs.explain.page import explain_page
+from reports.jobs.explain.two_days import KEPT_TABLES, TwoDays, last_stored_before, side_of, stored_date
 from reports.result import Result
 from reports.steps.morning_attention import var_exceptions
-from reports.steps.two_days import KEPT_TABLES, TwoDays, last_stored_before, side_of, stored_date
 from risk import cluster
 from risk.kernel.threads import limited_to
 from risk.problems import InputError

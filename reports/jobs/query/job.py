@@ -15,6 +15,7 @@ from pyarrow.fs import LocalFileSystem
 from reports import store
 from reports.config.loading import ConfigSource, load_config
 from reports.store import journal, journal_tables
+from reports.store.tables import read_schema, read_table
 from risk.problems import InputError, Problem
 
 
@@ -35,7 +36,7 @@ def query(sql: str, output: Path | str | None = None, *, config: ConfigSource = 
     asked = [name for name in journal_tables.TABLES if about_tables or name in sql.lower()]
     if not runs and not (asked and (output / journal.FOLDER).is_dir()):
         raise InputError(Problem("no day that can be read is stored here; start with `mrisk run`", str(output)))
-    wanted = {name: _readable(files[name], store.read_schema) for name in (files if about_tables else named)}
+    wanted = {name: _readable(files[name], read_schema) for name in (files if about_tables else named)}
     frames = {"runs": pa.Table.from_pylist(runs)} if runs else {}
     if asked:
         record = journal.read(output)
@@ -46,7 +47,7 @@ def query(sql: str, output: Path | str | None = None, *, config: ConfigSource = 
         failure = error
     if not isinstance(failure, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
         # Damage in the middle of a file shows only when its rows are read.
-        whole = {name: _readable(paths, store.read_table) for name, paths in wanted.items()}
+        whole = {name: _readable(paths, read_table) for name, paths in wanted.items()}
         try:
             return _answer(sql, frames, whole)
         except duckdb.Error as error:
@@ -104,7 +105,7 @@ def _catalogue(output: Path) -> tuple[dict[str, dict[date, Path]], list[dict]]:
 
 
 def _across_days(paths: dict[date, Path]) -> ds.Dataset:
-    schemas = [store.read_schema(path) for path in paths.values()]
+    schemas = [read_schema(path) for path in paths.values()]
     kinds = defaultdict(list)
     for schema in schemas:
         for field in schema:

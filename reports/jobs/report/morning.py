@@ -8,14 +8,14 @@ from reports.html import Page
 from reports.jobs.report import workbook
 from reports.jobs.report.digest import Digest, headline, total
 from reports.jobs.report.sections import (
-    assumed,
     barriers,
     books,
     cash_flows,
+    checks_and_methods,
     greeks,
+    imported_and_correlations,
     limits,
     model_risk,
-    notes,
     redemptions,
     stress,
     summary,
@@ -52,8 +52,8 @@ def journal_of(run: Result, output: Path | None, notes: list[str]) -> Journal:
 
 def _page(digest: Digest) -> Page:
     page = Page("Morning risk report", f"As of {digest.as_of}, in {digest.currency}", digest.manifest)
-    exotics = barriers, redemptions, model_risk
-    for section in summary, limits, books, var, stress, greeks, cash_flows, *exotics, assumed, notes:
+    headlines, exotics = (summary, limits, books, var, stress), (barriers, redemptions, model_risk)
+    for section in *headlines, greeks, cash_flows, *exotics, imported_and_correlations, checks_and_methods:
         section.add(page, digest)
     return page
 

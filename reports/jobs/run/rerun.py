@@ -11,6 +11,7 @@ from reports.jobs.report.digest import headline, total
 from reports.result import Result
 from reports.steps.stress import first_few
 from reports.store.journal import Journal, version_of
+from reports.store.manifest import changes_since
 from reports.wording import counted, in_words, limit_on
 from scenarios.limits.breaches import Version
 from scenarios.limits.identity import LimitState, LimitTracker
@@ -106,7 +107,7 @@ def _inputs(old: Result, new: Result) -> Iterator[str]:
         same_reading = old.manifest["settings"]["positions"] == new.manifest["settings"]["positions"]
         by_file = same_reading and "parts" in old.manifest and "parts" in new.manifest
         yield from _trades(*(_booked(run, files if by_file else None) for run in (old, new)))
-    yield from store.changes(old.manifest, new.manifest["settings"], ["limits", "output", "include"])
+    yield from changes_since(old.manifest, new.manifest["settings"], ["limits", "output", "include"])
 
 
 def _booked(run: Result, changed: list[str] | None) -> pd.DataFrame:

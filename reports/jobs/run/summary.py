@@ -4,8 +4,8 @@ import pandas as pd
 
 from reports.command_line import terminal
 from reports.html.tables import rows_with
+from reports.jobs.evt.tails import reverse_stress_lines, size
 from reports.result import Result
-from reports.sections.tails import reverse_stress_lines, size
 from reports.steps.stress import first_few
 from reports.wording import in_words, limit_name
 from risk.book import TOTAL

@@ -10,6 +10,7 @@ from reports.day import Day, folder_for
 from reports.result import Result
 from reports.steps import limits, stress, values, var
 from reports.steps.daily import new_result
+from reports.store.manifest import SETTINGS_WITHOUT_EFFECT_ON_RISK, changes_since
 from risk.book import Book
 from scenarios.stress import risks
 from scenarios.stress.plan import StressPlan
@@ -69,7 +70,7 @@ def what_changed(stored: Result, now: Mapping[str, Any], day: Day) -> str:
     changed = [name for name in hashes if name not in day.setup.hashes and hashes[name] != then["inputs"].get(name)]
     # A file that has left the book may still be on the disk, unchanged.
     changed += ["the list of files of positions"] * (not changed and then.get("parts") != now.get("parts"))
-    changed += store.changes(then, now["settings"], store.SETTINGS_WITHOUT_EFFECT_ON_RISK)
+    changed += changes_since(then, now["settings"], SETTINGS_WITHOUT_EFFECT_ON_RISK)
     return f"{', '.join(changed[:3])} changed after the stored run" if changed else ""
 
 

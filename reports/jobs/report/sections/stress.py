@@ -3,8 +3,8 @@
 import pandas as pd
 
 from reports.html import Chart, Page, code, percent, status, text
+from reports.jobs.evt import tails
 from reports.jobs.report.digest import Digest, total, upper_books_first
-from reports.sections import tails
 
 MOST_BARS = 12
 MOST_TAILS = 12

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from reports.html import Chart, Page, code, number, percent, text
+from reports.jobs.explain.page import add_explain
 from reports.jobs.report.digest import BASIS, Digest, largest_first, total, upper_books_first
-from reports.sections.explain import add_explain
 from reports.wording import as_heading, in_words
 from risk.book import TOTAL
 

@@ -12,11 +12,12 @@ import pandas as pd
 
 from reports import store
 from reports.day import Day, as_typed
+from reports.jobs.explain.earlier_positions import EarlierRows, Share, dealt_out
 from reports.long_table import Frame
 from reports.result import Result
-from reports.steps.earlier_positions import EarlierRows, Share, dealt_out
 from reports.steps.values import Risks
 from reports.store.earlier_days import folders_before
+from reports.store.manifest import SETTINGS_WITHOUT_EFFECT_ON_RISK, changes_since
 from risk import progress
 from risk.book import Book
 from risk.greeks.trades import TradeRisk
@@ -39,7 +40,7 @@ from scenarios.var.settings import VarSettings
 
 KEPT_TABLES = ("booked", "quotes", "valuations", "var")
 NOT_OF_THE_MODEL = (
-    *store.SETTINGS_WITHOUT_EFFECT_ON_RISK,
+    *SETTINGS_WITHOUT_EFFECT_ON_RISK,
     "as_of",
     "positions",
     "evt",
@@ -227,7 +228,7 @@ class TwoDays:
         """What changed in the model or the history since the stored run. It must not be blamed on the positions."""
         assert self.stored is not None
         then, settings = self.stored.manifest, self.day.config.model_dump(mode="json", by_alias=True)
-        changes = store.changes(then, settings, NOT_OF_THE_MODEL)
+        changes = changes_since(then, settings, NOT_OF_THE_MODEL)
         if stored := then["history"].get("sha256"):
             days, names = (then["history"]["first_day"], self.since), self.stored["quotes"]["factor"]
             changes += ["the market history"] * (stored != self.day.history.quotes.digest(names, *days))

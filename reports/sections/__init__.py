@@ -1,1 +1,0 @@
-"""Sections that stand both in the morning report and on a job's own page."""
