@@ -38,6 +38,14 @@ class Attention:
     def tone(self) -> Literal["bad", "warn", "plain", "good"]:
         return "bad" if self.is_needed else "warn" if self.warnings else "plain" if self.not_run else "good"
 
+    def lines(self) -> list[tuple[str, str]]:
+        """Everything to list under the verdict, each line with its tone, the most urgent first."""
+        return [
+            *((finding, "bad") for finding in self.findings),
+            *((f"Not run: {test}", "plain") for test in self.not_run),
+            *((f"Warning: {warning}", "warn") for warning in self.warnings),
+        ]
+
     def verdict(self, all_clear: str = "Nothing needs attention") -> str:
         """One line. It is `all_clear` only if every test ran and found nothing."""
         parts = {

@@ -108,8 +108,7 @@ class Day:
 
     @property
     def output(self) -> Path:
-        """The folder of the stored days."""
-        return self.setup.folder / self.config.output
+        return self.setup.output
 
     @cached_property
     def limits(self) -> list[Limit]:
@@ -185,7 +184,7 @@ def market_manifest(setup: Setup, history: History, command: str, **more: Any) -
 
 def folder_for(setup: Setup, command: str, as_of: Any, out: Path | str | None) -> Path:
     """Where a job writes: `out`, or the config's output folder by command and day."""
-    return Path(out) if out else setup.folder / setup.config.output / ("" if command == "run" else command) / str(as_of)
+    return Path(out) if out else setup.output / ("" if command == "run" else command) / str(as_of)
 
 
 def open_history(setup: Setup, market: MarketFrames | None = None) -> History:

@@ -1,5 +1,7 @@
 """Plain words for the codes in tables and settings, such as `open_position` and `pot`."""
 
+from collections.abc import Mapping, Sequence
+
 NAMES = {
     "var": "VaR",
     "es": "ES",
@@ -50,6 +52,16 @@ def limit_on(label: str, book: str) -> str:
 def counted(count: int, thing: str) -> str:
     """1 finding, 2 findings."""
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def counts_in_words(counts: Mapping[str, int]) -> str:
+    """Such as "4 live, 1 knocked out"."""
+    return ", ".join(f"{count:,} {in_words(code)}" for code, count in counts.items())
+
+
+def first_phrases(phrases: Sequence[str], most: int = 4) -> str:
+    """Like `first_few`, for phrases that may hold commas of their own."""
+    return "; ".join(phrases[:most]) + f" and {len(phrases) - most:,} more" * (len(phrases) > most)
 
 
 def rerun_sentence(rerun: dict) -> str:

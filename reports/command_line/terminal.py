@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from reports.attention import Attention
-from reports.wording import counted
+from reports.wording import counted, counts_in_words
 from risk import progress
 from risk.problems import InputError, Problem, folded
 
@@ -58,8 +58,7 @@ def incomplete_mark(manifest: dict[str, Any]) -> str:
 def heading(result: "Result") -> None:
     """The day, the currency and the trades by status."""
     manifest = result.manifest
-    statuses = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in manifest["trades"].items())
-    mark = incomplete_mark(manifest)
+    mark, statuses = incomplete_mark(manifest), counts_in_words(manifest["trades"])
     say(f"{manifest['as_of']}, in {manifest['currency']}.{mark} Trades: {statuses}.", "bold")
 
 
@@ -156,9 +155,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             with showing_progress():
                 command(*args, **kwargs)
         except InputError as error:
-            count = len(error.problems)
             lines = [f"- {problem}" for problem in folded(error.problems)]
-            verdict = f"Refused: {count:,} problem{'s' if count > 1 else ''}. Nothing was written."
+            verdict = f"Refused: {counted(len(error.problems), 'problem')}. Nothing was written."
             typer.echo("\n".join([*lines, verdict]), err=True)
             raise typer.Exit(REFUSED) from None
         except typer.Exit:

@@ -29,6 +29,11 @@ class Setup:
     hashes: dict[str, str]
     positions_day: datetime.date | None = None  # if one day's positions stand in for an earlier day's
 
+    @property
+    def output(self) -> Path:
+        """The folder of the stored days."""
+        return self.folder / self.config.output
+
 
 def load_config(source: ConfigSource, as_of: datetime.date | str | None = None) -> Setup:
     """Read and check the settings in a YAML file or a mapping. `as_of` replaces the config's own."""

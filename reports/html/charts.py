@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 COLOURS = {"main": "#1f5fa8", "bad": "#c0362c", "good": "#1d7a4c", "warn": "#c77c02", "plain": "#7b8794"}
 SERIES = ["#1f5fa8", "#d9822b", "#2a9d8f", "#8856a7", "#7b8794", "#a6761d", "#d45087", "#56b4e9"]
 LOSS_TO_GAIN = [[0, "#dd6b5f"], [0.5, "#fafafa"], [1, "#5b9bd5"]]
-MOST_POINTS = 20_000
+MOST_POINTS, HISTOGRAM_BINS = 20_000, 50
 AXIS_PIXELS, LETTER_PIXELS = 90, 7
 
 
@@ -57,10 +57,6 @@ class Chart:
     ) -> Self:
         line = {"color": self._colour(colour), "width": 1.6, "dash": "dash" if dash else "solid"}
         return self._add(x, y, name, mode="lines+markers" if _few_days(pd.Index(x)) else "lines", line=line)
-
-    def step(self, x: ArrayLike, y: ArrayLike, name: str = "", *, colour: str | int | None = None) -> Self:
-        self.line(x, y, name, colour=colour).traces[-1]["line"]["shape"] = "hv"
-        return self
 
     def scatter(
         self,
@@ -103,9 +99,9 @@ class Chart:
             self.layout["yaxis"]["autorange"] = "reversed"
         return self._add(x, y, name, type="bar", marker={"color": shade}, orientation="h" if horizontal else "v")
 
-    def histogram(self, values: ArrayLike, name: str = "", *, bins: int = 50, colour: str | int | None = None) -> Self:
+    def histogram(self, values: ArrayLike, name: str = "", *, colour: str | int | None = None) -> Self:
         values = np.asarray(values, dtype=float)
-        counts, edges = np.histogram(values[np.isfinite(values)], bins)
+        counts, edges = np.histogram(values[np.isfinite(values)], HISTOGRAM_BINS)
         self.layout["bargap"] = 0.06
         return self.bar((edges[:-1] + edges[1:]) / 2, counts, name, colour=colour)
 

@@ -92,12 +92,10 @@ class Page:
     ) -> None:
         """Add the status banner. It is green only if nothing is listed, here or in the manifest's `not_run`."""
         attention = Attention.with_manifest(findings, warnings, self.manifest)
-        tone, heading = attention.tone, attention.verdict(ok)
-        items = [("bad", item) for item in findings] + [("plain", f"Not run: {item}") for item in attention.not_run]
-        items += [("warn", f"Warning: {item}") for item in warnings]
+        tone, heading, items = attention.tone, attention.verdict(ok), attention.lines()
 
         def listed(start: int, stop: int) -> Markup:
-            return tag("ul", *(tag("li", shortened(words), class_=tone) for tone, words in items[start:stop]))
+            return tag("ul", *(tag("li", shortened(words), class_=tone) for words, tone in items[start:stop]))
 
         def block(share: float) -> Markup:
             parts, most = [tag("strong", heading), listed(0, FIRST_ENTRIES)], FIRST_ENTRIES + int(MOST_ENTRIES * share)

@@ -128,13 +128,6 @@ def inferred(name: str, values: pd.Series) -> HtmlColumn:
     return day(label) if pd.api.types.is_datetime64_any_dtype(values) else text(label)
 
 
-def rows_with(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
-    """The rows whose columns have these values. Faster than `DataFrame.query`."""
-    masks = [np.asarray(table[name].array == value, bool) for name, value in values.items()]
-    rows = np.flatnonzero(np.logical_and.reduce(masks))
-    return table if len(rows) == len(table) else table.take(rows)
-
-
 def shortened(words: str) -> str:
     return words if len(words) <= LONGEST_TEXT else f"{words[:LONGEST_TEXT]}… ({len(words):,} characters)"
 

@@ -3,18 +3,19 @@
 import pandas as pd
 
 from reports.day import Day
-from reports.jobs.explain.two_days import TwoDays, chosen_figures, keep_inputs, last_stored_before, stored_date
+from reports.jobs.explain.two_days import KEPT_TABLES, TwoDays, chosen_figures, keep_inputs, stored_date
 from reports.result import Result
 from reports.steps.values import Risks
 from reports.steps.var import VarRun
-from reports.store.earlier_days import name_damaged_days
+from reports.store.earlier_days import last_stored_before, name_damaged_days
 from risk.problems import InputError
 
 
 def add(result: Result, day: Day, risks: Risks, var: VarRun) -> None:
     keep_inputs(result, day)
-    name_damaged_days(day.output, day.as_of, result.manifest["warnings"])
-    stored = last_stored_before(day, result.manifest["warnings"]) if day.config.explain.in_run else None
+    notes = result.manifest["warnings"]
+    name_damaged_days(day.output, day.as_of, notes)
+    stored = last_stored_before(day.output, day.as_of, KEPT_TABLES, notes) if day.config.explain.in_run else None
     if stored is None:
         return
     settings = day.config.var
@@ -25,10 +26,10 @@ def add(result: Result, day: Day, risks: Risks, var: VarRun) -> None:
         days = TwoDays.from_store(day, stored, risks, result.frames("booked", day.portfolio.space))
         days.add_values(result)
         result.manifest["since"] = days.since
-        result.manifest["warnings"] += days.warnings()
+        notes += days.warnings()
         now = chosen_figures(result["var"], settings)
         result.tables |= days.var_tables(settings, now, known)
-        result.manifest["warnings"] += days.var_warnings(result["var_change"])
+        notes += days.var_warnings(result["var_change"])
     except InputError as error:
         what, since = "VaR" if "explain" in result else "value and VaR", stored_date(stored)
-        result.manifest["warnings"].append(f"the change in {what} since {since} is not explained: {error.problems[0]}")
+        notes.append(f"the change in {what} since {since} is not explained: {error.problems[0]}")

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from reports.html.tables import rows_with
 from reports.result import Result
-from reports.steps.stress import appetite_findings, first_few
-from reports.wording import counted, limit_on
+from reports.rows import total
+from reports.steps.stress import appetite_findings
+from reports.wording import counted, first_phrases, limit_on
 from risk.book import TOTAL
 
 MOST_LIMITS_NAMED = 20
@@ -45,7 +45,7 @@ def var_exceptions(result: Result, limited_books: Iterable[str]) -> tuple[list[s
         for row in missed[is_watched].itertuples()
     ]
     others = missed[~is_watched].sort_values("hypothetical")["book"].tolist()
-    warning = f"VaR exception in {counted(len(others), 'book')} without a VaR limit: {first_few(others)}"
+    warning = f"VaR exception in {counted(len(others), 'book')} without a VaR limit: {first_phrases(others)}"
     return findings, [warning] * bool(others)
 
 
@@ -55,7 +55,7 @@ def _beyond_appetite(result: Result) -> list[str]:
     if appetite and "daily_pnl" in result:
         findings += [
             f"Beyond the appetite of {appetite:,.0f}: {TOTAL} lost {-row.hypothetical:,.0f} since {row.since:%Y-%m-%d}"
-            for row in rows_with(result["daily_pnl"], book=TOTAL).itertuples()
+            for row in total(result["daily_pnl"]).itertuples()
             if -row.hypothetical > appetite
         ]
     return findings
@@ -84,7 +84,7 @@ def _not_run(result: Result) -> list[str]:
     lines = []
     if "daily_pnl" not in result:
         lines.append("VaR against the day's P&L, as no earlier day was compared with this one")
-    elif rows_with(result["daily_pnl"], book=TOTAL)["var"].isna().any():
+    elif total(result["daily_pnl"])["var"].isna().any():
         lines.append("VaR against the day's P&L, as no one-day VaR is stored for the previous scenario day")
     if result["stress"].empty:
         lines.append("Stress, as the config has no scenario")

@@ -8,10 +8,10 @@ from reports.result import Result
 from reports.steps.var import VarRun
 from risk.book import TOTAL
 from risk.greeks.sampling import pnl_errors, short_of_target, simulated_trades
+from risk.problems import first_few
 from scenarios.var.attribution import NOT_ATTRIBUTED
 
 TAIL_SCENARIOS = 5
-MOST_NAMED = 5
 
 
 def add(result: Result, day: Day, var: VarRun) -> None:
@@ -19,7 +19,7 @@ def add(result: Result, day: Day, var: VarRun) -> None:
         return
     result.manifest["seeds"]["pricing"] = day.config.monte_carlo.seed
     if len(short := day.portfolio.sum(lambda book: [*book.trades["trade_id"][short_of_target(book, day.market)]])):
-        named = ", ".join(short[:MOST_NAMED]) + (" and others" if len(short) > MOST_NAMED else "")
+        named = first_few(short)
         result.findings.append(f"{len(short):,} simulated trades miss their target error ({named}): give them `paths`")
     note = f"{count:,} trades are simulated, on the same paths in every scenario."
     plan, pnl = var.plans[0], var.headline_pnl[:, 0]

@@ -8,6 +8,7 @@ import pandas as pd
 from reports.day import Day
 from reports.jobs.evt.tails import size
 from reports.result import Result
+from reports.wording import first_phrases
 from risk.book import TOTAL
 from risk.market.history import History
 from risk.problems import InputError
@@ -20,7 +21,6 @@ from scenarios.stress.losses import stress_tables
 from scenarios.stress.plan import StressPlan, plan_stress
 from scenarios.stress.reverse import reverse_problems, reverse_stress
 
-MOST_NAMED = 4
 CORRELATIONS = (
     "Spreads and rolling averages keep today's correlation in VaR and in stress scenarios, and it is stressed apart. "
     "A spread takes each price's ATM vol."
@@ -76,8 +76,9 @@ def unmoved_warnings(scenarios: pd.DataFrame) -> list[str]:
     if flat.empty:
         return []
     factors = list(flat["unmoved"].str.split(", ").explode().unique())
+    where = first_phrases(list(flat["scenario"]))
     return [
-        f"Factors with no history then ({first_few(factors)}) stay flat in {first_few(list(flat['scenario']))}. "
+        f"Factors with no history then ({first_phrases(factors)}) stay flat in {where}. "
         "stress_scenarios.parquet names them all"
     ]
 
@@ -96,9 +97,4 @@ def appetite_findings(stress: pd.DataFrame, appetite: float | None) -> list[str]
     if beyond.empty:
         return []
     losses = [f"{-row.worst_pnl:,.0f} in {row.scenario}" for row in beyond.itertuples()]
-    return [f"Beyond the appetite of {appetite:,.0f}: {TOTAL} would lose {first_few(losses)}"]
-
-
-def first_few(names: list[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return "; ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return [f"Beyond the appetite of {appetite:,.0f}: {TOTAL} would lose {first_phrases(losses)}"]

@@ -1,6 +1,6 @@
 """The stored days before a run's own, any of which may be damaged."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from reports import store
+from reports.result import Result
 from risk.problems import InputError, Problem
 from scenarios.limits.identity import with_definitions
 
@@ -18,6 +19,12 @@ DAYS_CHECKED_WHOLE = 10
 def folders_before(output: Path, as_of: date) -> list[Path]:
     """The folders of the days stored before `as_of`, the latest first."""
     return [output / str(day) for day in reversed(store.days(output)) if day < as_of]
+
+
+def last_stored_before(output: Path, as_of: date, tables: Collection[str], notes: list[str]) -> Result | None:
+    """The latest earlier run that can be read. `notes` gains the name of any that is skipped."""
+    runs = (store.load_or_skip(folder, tables, notes) for folder in folders_before(output, as_of))
+    return next((run for run in runs if run is not None), None)
 
 
 def name_damaged_days(output: Path, as_of: date, notes: list[str]) -> None:

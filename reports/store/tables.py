@@ -37,7 +37,7 @@ def write_pieces(table: LongTable, path: Path, complete: bool, decimal: str | No
         for name, column in piece.assign(**marked).items():
             sample = column if column.dtype == object else column.iloc[:0]
             kinds.setdefault(str(name), set()).add(_arrow_column(sample).type)
-    schema = pa.schema((name, _widest(own)) for name, own in kinds.items())
+    schema = pa.schema((name, widest(own)) for name, own in kinds.items())
 
     def conformed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
         is_made_text = decimal and column.type != kind and kind == pa.large_string()
@@ -48,7 +48,8 @@ def write_pieces(table: LongTable, path: Path, complete: bool, decimal: str | No
     _write(tables, schema, path, complete)
 
 
-def _widest(kinds: set[pa.DataType]) -> pa.DataType:
+def widest(kinds: set[pa.DataType]) -> pa.DataType:
+    """The type that can hold a column's values from files in which it has these types."""
     try:
         return pa.unify_schemas([pa.schema({"": kind}) for kind in kinds], promote_options="permissive").types[0]
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # a user's column that is text in one file and numbers in another

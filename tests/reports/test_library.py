@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -63,6 +64,11 @@ def test_the_stub_and_dir_have_every_public_name(package):
 
 def test_every_job_is_exported():
     assert {path.parent.name for path in ROOT.glob("reports/jobs/*/job.py")} <= set(reports.__all__)
+
+
+@pytest.mark.parametrize("job", sorted(path.parent.name for path in ROOT.glob("reports/jobs/*/page.py")))
+def test_every_page_has_the_name_by_which_a_notebook_finds_it(job):
+    assert callable(getattr(import_module(f"reports.jobs.{job}.page"), f"{job}_page"))
 
 
 def test_listing_the_names_and_the_commands_imports_no_numerical_library():

@@ -17,7 +17,7 @@ from reports.jobs.backtest.stored_runs import StoredRuns, read_actual
 from reports.result import Result
 from risk import cluster
 from risk.kernel.threads import limited_to
-from risk.problems import InputError
+from risk.problems import InputError, first_few
 from risk.tables import ReadOptions
 from scenarios.backtest.exceptions import is_exception
 from scenarios.backtest.replay import Replay
@@ -25,7 +25,7 @@ from scenarios.backtest.statistics import BASEL_DAYS, summary
 from scenarios.var.methods import refuse_too_many_paths
 from scenarios.var.settings import PARAMETRIC
 
-MOST_DAYS_NAMED = 10
+MOST_NAMED = 10
 
 
 def backtest(
@@ -115,7 +115,7 @@ def _of_stored_runs(
     if history.quotes.problems:
         raise InputError(history.quotes.problems)
     end = end or as_date(str(history.as_of), "as_of")
-    runs = StoredRuns(setup.folder / setup.config.output, end, setup.config.currency)
+    runs = StoredRuns(setup.output, end, setup.config.currency)
     actual = None if source is None else read_actual(source, runs.books, options)
     calendar = runs.calendar(history, actual, end)
     calendar = calendar[calendar["date"] >= pd.Timestamp(start)] if start else calendar.tail(days)
@@ -151,10 +151,6 @@ def _missing(table: pd.DataFrame) -> list[str]:
         for book, dates in lacking.groupby("book", sort=False)["date"]:
             books.setdefault(tuple(dates.dt.strftime("%Y-%m-%d")), []).append(book)
         for dates, names in books.items():
-            findings.append(f"{what} {_some(list(dates))} for {_some(names)}; each such day counts as an exception")
+            when, whose = first_few(dates, MOST_NAMED), first_few(names, MOST_NAMED)
+            findings.append(f"{what} {when} for {whose}; each such day counts as an exception")
     return findings
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - MOST_DAYS_NAMED
-    return ", ".join(names[:MOST_DAYS_NAMED]) + (f" and {more:,} more" if more > 0 else "")

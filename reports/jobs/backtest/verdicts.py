@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from reports.steps.stress import first_few
-from reports.wording import counted, in_words
+from reports.wording import counted, first_phrases, in_words
 from scenarios.backtest.statistics import AMBER_CHANCE, FEWEST_ATTRIBUTION_DAYS, can_pass
 from scenarios.var.settings import in_percent
 
@@ -22,7 +21,7 @@ def warnings(tests: pd.DataFrame) -> list[str]:
     lines = []
     for method, rows in tests[tests["method"] != tests["method"].iloc[0]].groupby("method", sort=False):
         if books := list(dict.fromkeys(row.book for row in rows.itertuples() if any(_rejections(row)))):
-            lines.append(f"For comparison, {in_words(str(method))} VaR is rejected for {first_few(books)}")
+            lines.append(f"For comparison, {in_words(str(method))} VaR is rejected for {first_phrases(books)}")
     return lines
 
 

@@ -3,11 +3,10 @@
 import pandas as pd
 
 from reports.html import Chart, HtmlColumn, Page, Tile, money, number, percent, text
-from reports.html.tables import rows_with
 from reports.jobs.capital.wording import OUT_OF_SCOPE, choices_in_words, label
 from reports.result import Result
+from reports.rows import largest_first, total
 from reports.wording import in_words
-from risk.book import TOTAL
 from scenarios.capital.changes import CAUSES
 from scenarios.capital.correlations import SCENARIOS
 from scenarios.capital.rules import rulebook
@@ -71,10 +70,6 @@ def _named(parts: pd.DataFrame, result: Result) -> pd.DataFrame:
     return named.assign(part=pd.array(list(map(label, parts["risk_class"], parts["measure"])), "str"))
 
 
-def _largest(table: pd.DataFrame, column: str) -> pd.DataFrame:
-    return table.sort_values(column, key=abs, ascending=False, kind="stable")
-
-
 def _add_classes(page: Page, result: Result) -> None:
     currency = result.manifest["currency"]
     page.section(
@@ -82,15 +77,15 @@ def _add_classes(page: Page, result: Result) -> None:
         "The firm's charges are added up under low, medium and high correlations, and the largest total counts. A "
         "bucket's contribution is its part of that total, and is negative for a hedge.",
     )
-    classes = _named(rows_with(result["capital_classes"], book=TOTAL), result)
-    buckets = _largest(_named(rows_with(result["capital_buckets"], book=TOTAL), result), "contribution")
+    classes = _named(total(result["capital_classes"]), result)
+    buckets = largest_first(_named(total(result["capital_buckets"]), result), "contribution")
     by_class = Chart("Capital by class", y=currency, y_format=",.0f").bar(classes["part"], classes["value"])
     top = buckets[:MOST_BARS]
     by_bucket = Chart("Largest buckets", y=currency, y_format=",.0f")
     page.charts(by_class, by_bucket.bar((top["part"] + " " + top["bucket"]).str.strip(), top["contribution"]))
-    total = pd.DataFrame([{"part": "Total", **classes[[*SCENARIOS, "value"]].sum()}])
+    sums = pd.DataFrame([{"part": "Total", **classes[[*SCENARIOS, "value"]].sum()}])
     columns = {"part": text("Class")} | _amounts(result, *SCENARIOS, value="Counted")
-    page.table(pd.concat([classes, total]), columns, title="By class")
+    page.table(pd.concat([classes, sums]), columns, title="By class")
     columns = {"part": text("Class"), "bucket": text("Bucket")}
     columns |= _amounts(result, standalone="On its own", contribution="Contribution")
     page.table(buckets, columns, title="By bucket", source="capital_buckets.parquet")
@@ -107,7 +102,7 @@ def _add_books(page: Page, result: Result) -> None:
     columns |= _amounts(result, contribution="Contribution to the firm's")
     page.table(result["capital_books"], columns, role="tree", source="capital_books.parquet")
     buckets = result["capital_buckets"]
-    ranked = _largest(buckets, "contribution").groupby("book", sort=False).head(MOST_BARS)
+    ranked = largest_first(buckets, "contribution").groupby("book", sort=False).head(MOST_BARS)
     columns = {"part": text("Class"), "bucket": text("Bucket")}
     columns |= _amounts(result, standalone="On its own", contribution="Contribution to the book's")
     note = f"The {MOST_BARS} largest of each book. All are in capital_buckets.parquet."
@@ -138,7 +133,7 @@ def _add_change(page: Page, result: Result) -> None:
     )
     columns = {"book": text("Book")} | _amounts(result, "before", *CAUSES, "after")
     page.table(result["capital_change"], columns, title="By cause", source="capital_change.parquet")
-    buckets = _largest(_named(rows_with(result["capital_bucket_change"], book=TOTAL), result), "change")
+    buckets = largest_first(_named(total(result["capital_bucket_change"]), result), "change")
     columns = {"part": text("Class"), "bucket": text("Bucket")} | _amounts(result, "before", "after", "change")
     page.table(buckets, columns, title="The firm's contributions by bucket", source="capital_bucket_change.parquet")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reports.wording import in_words
+from reports.wording import as_heading, in_words
 
 OUT_OF_SCOPE = {
     "Credit spread risk": "No bond, credit derivative or securitisation is in these figures.",
@@ -32,8 +32,7 @@ CHOICES = {
 
 def label(*names: str) -> str:
     """Column names or values as a heading: "Rates delta" for girr and delta."""
-    words = " ".join(WORDS.get(name, in_words(name)) for name in names)
-    return words[:1].upper() + words[1:]
+    return as_heading(" ".join(WORDS.get(name, in_words(name)) for name in names))
 
 
 def choices_in_words(manifest: Mapping[str, Any]) -> dict[str, str]:

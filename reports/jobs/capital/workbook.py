@@ -7,11 +7,10 @@ from xlsxwriter import Workbook
 
 from reports.attention import Attention
 from reports.jobs.capital.wording import OUT_OF_SCOPE, choices_in_words, label
-from reports.jobs.report.sheets import Sheets, write_words
+from reports.jobs.report.sheets import Sheets, capped, write_words
 from reports.result import Result
 
 MOST_ROWS = 2_000
-MOST_MESSAGES = 200
 TITLES = {
     "capital_books": "Books",
     "capital": "Scenarios",
@@ -63,18 +62,15 @@ def render(result: Result) -> bytes:
 
 def _summary(result: Result, contents: dict[str, str]) -> dict[str, dict[str, str | float]]:
     firm, attention = result["capital_books"].iloc[0], Attention.of(result)
-    messages = [*attention.findings, *(f"Not run: {part}" for part in attention.not_run), *attention.warnings]
     figures = {label(name): firm[name] for name in ("capital", "rwa", "delta", "vega", "curvature")}
     figures["Residual risk add-on"] = firm["add_on"]
     if "var_charge" in result:
         figures["Older charge from VaR"] = result["var_charge"]["charge"].iloc[0]
-    if len(messages) > MOST_MESSAGES:
-        messages[MOST_MESSAGES:] = [f"... and {len(messages) - MOST_MESSAGES:,} more in manifest.json"]
     return {
         f"The firm, under {firm['scenario']} correlations": {
             name: "not known" if pd.isna(figure) else figure for name, figure in figures.items()
         },
-        attention.verdict(): dict.fromkeys(messages, ""),
+        attention.verdict(): {words: "" for words, _ in capped(attention.lines())},
         "Out of scope": {**OUT_OF_SCOPE},
         "Rules, with their settings": {**choices_in_words(result.manifest)},
         "Sheets": {**contents},

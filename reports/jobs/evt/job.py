@@ -13,7 +13,7 @@ from reports.arguments import load_setup, should_write
 from reports.config.loading import ConfigSource, Setup, load_config
 from reports.day import Day, MarketFrames, Positions, folder_for, market_manifest, open_day, open_history
 from reports.jobs.evt import proposal
-from reports.jobs.evt.page import tail_study_page
+from reports.jobs.evt.page import evt_page
 from reports.result import Result
 from reports.steps.stress import add_coverage, appetite_findings, drift_findings, unmoved_warnings
 from reports.wording import in_words
@@ -111,7 +111,7 @@ def evt(
         proposal.review(result, current, limits, day, risks, coverage)
     if not should_write(write, config, out):
         return result
-    files: dict[str, str | bytes] = {**proposal.files(limits, approved), "evt.html": tail_study_page(result).render()}
+    files: dict[str, str | bytes] = {**proposal.files(limits, approved), "evt.html": evt_page(result).render()}
     return store.publish(result, folder_for(setup, "evt", history.as_of, out), files)
 
 

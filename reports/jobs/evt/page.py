@@ -1,9 +1,9 @@
 """The page of `mrisk evt`."""
 
 from reports.config import joint_moves
-from reports.html import Chart, Page, money, number, percent, status, text
+from reports.html import Chart, Page, money, number, percent, text
 from reports.jobs.evt.paper import add_decision
-from reports.jobs.evt.tails import TAIL, add_evidence, add_levels, size, years
+from reports.jobs.evt.tails import add_evidence, add_levels, years
 from reports.result import Result
 from risk.book import TOTAL
 from risk.market.factors import factor
@@ -11,7 +11,7 @@ from risk.market.factors import factor
 MOST_BOOKS = 50
 
 
-def tail_study_page(result: Result) -> Page:
+def evt_page(result: Result) -> Page:
     manifest = result.manifest
     page = Page(
         "Tail study and proposed limits" if "proposed_positions" in result else "Tail study",
@@ -21,11 +21,7 @@ def tail_study_page(result: Result) -> Page:
     page.banner(result.findings, manifest["warnings"], ok="Every fit passed its checks")
     if "limit_review" in result:
         add_decision(page, result)
-    add_levels(page, result["evt"])
-    for kind, rows in result["evt_drift"].groupby("kind") if "evt_drift" in result else ():
-        columns = {"approved": size(kind, "Approved"), "refit": size(kind, "This fit"), "drift": percent("Drift")}
-        drifted = status("Drifted", {True: "bad", False: "good"})
-        page.table(rows, TAIL | columns | {"drifted": drifted}, title="Against the approved shocks")
+    add_levels(page, result)
     if "stress" in result:
         _add_losses(page, result)
     if "proposed_positions" in result:

@@ -5,11 +5,10 @@ import math
 import pandas as pd
 
 from reports.html import Page, Tile, money, percent, status, text
-from reports.html.tables import rows_with
 from reports.jobs.evt.proposal import PROPOSAL
 from reports.result import Result
+from reports.rows import rows_with, total
 from reports.wording import limit_name
-from risk.book import TOTAL
 
 ON_APPROVAL = {"ok": "kept", "warning": "nearly reached", "breach": "breached"}
 amount = money()
@@ -69,7 +68,7 @@ def _add_limits(page: Page, table: pd.DataFrame, currency: str) -> None:
 
 
 def _worst(result: Result) -> pd.Series:
-    losses = rows_with(result["stress"], book=TOTAL).sort_values("worst_pnl")
+    losses = total(result["stress"]).sort_values("worst_pnl")
     return losses.iloc[0] if len(losses) else pd.Series({"scenario": "no scenario", "worst_pnl": 0.0})
 
 

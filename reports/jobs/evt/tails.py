@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from reports.html import Chart, HtmlColumn, Page, Tile, day, number, percent, status, text
-from reports.html.tables import rows_with
+from reports.rows import rows_with
 
 METHODS = {"pot": "Peaks over threshold", "block_maxima": "Yearly maxima"}
 SETTINGS = {"threshold": "Threshold (quantile)", "start": "First day", "cluster_gap": "Quiet days that end a cluster"}
@@ -37,9 +37,9 @@ def reverse_stress_lines(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     return lines
 
 
-def add_levels(page: Page, levels: pd.DataFrame, *, tiles: bool = True) -> None:
-    """Add the section on return levels, from the table `evt`."""
-    first = levels.iloc[0]
+def add_levels(page: Page, tables: Mapping[str, pd.DataFrame], *, tiles: bool = True) -> None:
+    """Add the section on return levels, and their drift from the approved moves if there are any."""
+    levels, first = tables["evt"], tables["evt"].iloc[0]
     page.section(
         "Extreme moves",
         f"The {first.horizon}-day move expected once in {first.return_period:g} years, with its profile-likelihood "
@@ -56,6 +56,10 @@ def add_levels(page: Page, levels: pd.DataFrame, *, tiles: bool = True) -> None:
             title="" if kind == "log" else "Moves in the units of the price",
             source="evt.parquet",
         )
+    for kind, rows in tables["evt_drift"].groupby("kind") if "evt_drift" in tables else ():
+        columns = {"approved": size(kind, "Approved, used in stress"), "refit": size(kind, "Today's fit")}
+        columns |= {"drift": percent("Drift"), "drifted": status("To review", {True: "bad", False: "good"})}
+        page.table(rows, TAIL | columns, title="Against the approved moves")
 
 
 def add_evidence(page: Page, tables: Mapping[str, pd.DataFrame]) -> None:

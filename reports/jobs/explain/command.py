@@ -5,6 +5,7 @@ from typer import Option
 
 from reports.command_line import terminal
 from reports.command_line.options import DEFAULT_CONFIG, AsOf, ConfigFile, Out, Scheduler, Threads
+from reports.wording import as_heading
 
 MOST_TICKETS_SHOWN = 5
 MOST_BOOKS_SHOWN = 4
@@ -28,7 +29,6 @@ def command(
     from itertools import zip_longest
 
     from reports.jobs.explain.job import explain
-    from reports.jobs.explain.page import label
     from scenarios.explain.var import steps_of
 
     result = explain(config, since=since, before=before, as_of=as_of, out=out, threads=threads, scheduler=scheduler)
@@ -37,7 +37,7 @@ def command(
     terminal.say(f"{manifest['since']} to {manifest['as_of']}, in {manifest['currency']}.{mark}", "bold")
     causes = result["explain"][(result["explain"]["book"] == total["book"]) & (result["explain"]["pnl"].abs() >= 0.5)]
     sides = (
-        [(label(row.cause), money(row.pnl)) for row in causes[causes["approach"] == approach].itertuples()]
+        [(as_heading(row.cause), money(row.pnl)) for row in causes[causes["approach"] == approach].itertuples()]
         for approach in ("revaluation", "greeks")
     )
     change = money(total["pv_after"] - total["pv_before"])
@@ -48,7 +48,7 @@ def command(
     var = result["var_change"].drop_duplicates("book")
     columns, shown = ["before", *steps_of(var), "after"], var[~var["book"].str.contains("/")].head(MOST_BOOKS_SHOWN)
     rows = [[row["book"], *map(money, row[columns])] for _, row in shown.iterrows()]
-    terminal.table(f"VaR: {var['method'].iloc[0]}", ["Book", *map(label, columns)], rows)
+    terminal.table(f"VaR: {var['method'].iloc[0]}", ["Book", *map(as_heading, columns)], rows)
     if len(tickets := result["var_change_trades"].head(MOST_TICKETS_SHOWN)):
         rows = [[row.trade_id, row.cause, money(row.var_effect)] for row in tickets.itertuples()]
         terminal.table("Changed tickets that moved VaR most", ["Trade", "Is", "Effect"], rows)

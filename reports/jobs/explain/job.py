@@ -11,9 +11,10 @@ from reports.arguments import DateLike, as_date, load_setup, should_write, with_
 from reports.config.loading import ConfigSource
 from reports.day import Day, MarketFrames, Positions, folder_for, open_day
 from reports.jobs.explain.page import explain_page
-from reports.jobs.explain.two_days import KEPT_TABLES, TwoDays, last_stored_before, side_of, stored_date
+from reports.jobs.explain.two_days import KEPT_TABLES, TwoDays, side_of, stored_date
 from reports.result import Result
 from reports.steps.morning_attention import var_exceptions
+from reports.store.earlier_days import last_stored_before
 from risk import cluster
 from risk.kernel.threads import limited_to
 from risk.problems import InputError
@@ -43,7 +44,7 @@ def explain(
         day = open_day(load_setup(config, as_of, has_market=market is not None), positions=positions, market=market)
         refuse_too_many_paths(day.book, day.config.var)
         manifest = day.manifest("explain")
-        stored = None if since else last_stored_before(day, manifest["warnings"])
+        stored = None if since else last_stored_before(day.output, day.as_of, KEPT_TABLES, manifest["warnings"])
         first = _earlier_day(day, since, stored)
         if since and before is None and first in store.days(day.output):
             stored = store.load(day.output / str(first), KEPT_TABLES)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from reports.html import Chart, HtmlColumn, Page, Tile, code, money, number, percent, text
 from reports.result import Result
-from reports.wording import in_words
+from reports.wording import as_heading, in_words
 from scenarios.explain.value import EVENT_CAUSES, MARKET_CAUSES, largest_change_first
 from scenarios.explain.var import TICKET_CAUSES, steps_of
 
@@ -15,10 +15,6 @@ MOST_BOOKS_DRAWN = 25
 MOST_BOOKS_LISTED = 5_000
 MOST_TRADES_SHOWN = 30
 TRADES_OF_ALL_BOOKS = 1_000
-
-
-def label(cause: str) -> str:
-    return cause.replace("_", " ").capitalize()
 
 
 def explain_page(result: Result) -> Page:
@@ -54,7 +50,7 @@ def add_explain(page: Page, result: Result, *, follows_book: bool = False) -> No
 
 
 def _amounts(names: list[str], currency: str) -> dict[str, HtmlColumn]:
-    return {name: money(label(name), currency) for name in names}
+    return {name: money(as_heading(name), currency) for name in names}
 
 
 def _add_value(page: Page, result: Result, follows_book: bool) -> None:
@@ -71,7 +67,7 @@ def _add_value(page: Page, result: Result, follows_book: bool) -> None:
         for approach, title in (("revaluation", "By revaluation"), ("greeks", "By the earlier day's Greeks")):
             own = causes[(causes["book"] == book) & (causes["approach"] == approach)]
             chart = Chart(title, x=currency, x_format=",.0f")
-            charts.append(chart.bar(own["cause"].map(label), own["pnl"], colour="sign", horizontal=True))
+            charts.append(chart.bar(own["cause"].map(as_heading), own["pnl"], colour="sign", horizontal=True))
         with nullcontext() if follows_book else page.option("Book", book):
             page.charts(*charts)
     stepped = causes[causes["approach"] == "revaluation"]

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reports import store
 from reports.day import Day, as_typed
 from reports.jobs.explain.earlier_positions import EarlierRows, Share, dealt_out
 from reports.long_table import Frame
 from reports.result import Result
 from reports.steps.values import Risks
-from reports.store.earlier_days import folders_before
 from reports.store.manifest import SETTINGS_WITHOUT_EFFECT_ON_RISK, changes_since
+from reports.wording import in_words
 from risk import progress
 from risk.book import Book
 from risk.greeks.trades import TradeRisk
@@ -57,14 +56,6 @@ def keep_inputs(result: Result, day: Day) -> None:
         "booked", list(space.map(lambda table: Piece.of(positions_frame(table), space), day.parts.booked)), space
     )
     result.tables["quotes"] = quotes.rename_axis("factor").reset_index(name="quote")
-
-
-def last_stored_before(day: Day, notes: list[str]) -> Result | None:
-    """The latest earlier run that can be read. `notes` gains the name of any that is skipped."""
-    for folder in folders_before(day.output, day.as_of):
-        if (stored := store.load_or_skip(folder, KEPT_TABLES, notes)) is not None:
-            return stored
-    return None
 
 
 def stored_date(stored: Result) -> datetime.date:
@@ -248,7 +239,7 @@ class TwoDays:
             return []
         both = change[change["before"] != 0].merge(self.stored["var"], "left", KEYS)
         for row in both[~np.isclose(both["before"], both["value"], rtol=1e-9, atol=0.5)].head(1).itertuples():
-            name = f"{row.book}'s {row.method} {'VaR' if row.measure == 'var' else 'ES'}"
+            name = f"{row.book}'s {row.method} {in_words(row.measure)}"
             was = "not reported" if np.isnan(row.value) else f"reported as {row.value:,.0f}"
             return [
                 f"the VaR of {self.since} was worked out again, as {', '.join(self._changes[:3])} changed since its "

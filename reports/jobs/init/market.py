@@ -49,15 +49,11 @@ def draft_source(entry: str, folder: Path) -> list[str]:
 
 def _unit(plain: list[Origin], *, has_tickers: bool) -> list[str]:
     """The unit of the rates and vols that have no ticker, if their size leaves no doubt."""
-    sizes = {
-        one: np.nanmedian(np.abs(plain[one].numbers))
-        for one in range(len(plain))
-        if not plain[one].quoted.is_smile_quote
-    }
-    if sizes and np.median(list(sizes.values())) > LEAST_IN_PERCENT:
+    sizes = [np.nanmedian(np.abs(one.numbers)) for one in plain if not one.quoted.is_smile_quote]
+    if sizes and np.median(sizes) > LEAST_IN_PERCENT:
         return ["unit: percent"]
     has_vols = any(one.quoted.is_atm_vol for one in plain)
-    if has_vols and not has_tickers and max(sizes.values()) < LARGEST_VOL_AS_DECIMAL:
+    if has_vols and not has_tickers and max(sizes) < LARGEST_VOL_AS_DECIMAL:
         return ["unit: decimal"]
     return question("are the rates and vols in percent?", "unit: percent", "unit: decimal") * bool(plain)
 

@@ -5,6 +5,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+import yaml
+
 from risk.problems import Problem, folded
 
 ASKS = "# QUESTION: "
@@ -42,16 +44,8 @@ def about(problems: Sequence[Problem]) -> list[str]:
 
 
 def scalar(text: str) -> str:
-    """A user's text as YAML."""
-    is_plain = re.fullmatch(r"[A-Za-z./][\w./ -]*[\w.]", text, re.ASCII) and text.lower() not in (
-        "no",
-        "on",
-        "off",
-        "yes",
-        "null",
-        "true",
-        "false",
-    )
+    """A user's text as YAML, in quotes unless it reads back as the same text without them."""
+    is_plain = re.fullmatch(r"[A-Za-z./][\w./ -]*[\w.]", text, re.ASCII) and yaml.safe_load(f"[{text}]") == [text]
     return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
 
 

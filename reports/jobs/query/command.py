@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from reports.command_line import terminal
 from reports.command_line.options import DEFAULT_CONFIG, ConfigFile
+from reports.wording import counted
 
 MOST_ROWS_SHOWN = 100
 
@@ -36,4 +37,4 @@ def command(
         shown = answer.head(MOST_ROWS_SHOWN)
         terminal.say(shown.to_string(index=False, na_rep="", float_format="{:,.10g}".format))
     more = f"; the first {MOST_ROWS_SHOWN} are shown, and --csv prints all" if len(answer) > MOST_ROWS_SHOWN else ""
-    terminal.say(f"{len(answer):,} row{'s' * (len(answer) != 1)}{more}", "dim")
+    terminal.say(counted(len(answer), "row") + more, "dim")

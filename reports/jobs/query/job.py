@@ -15,7 +15,7 @@ from pyarrow.fs import LocalFileSystem
 from reports import store
 from reports.config.loading import ConfigSource, load_config
 from reports.store import journal, journal_tables
-from reports.store.tables import read_schema, read_table
+from reports.store.tables import read_schema, read_table, widest
 from risk.problems import InputError, Problem
 
 
@@ -27,8 +27,7 @@ def query(sql: str, output: Path | str | None = None, *, config: ConfigSource = 
     A day whose manifest or table cannot be read is left out with a `store.SkippedDayWarning`.
     """
     if output is None:
-        setup = load_config(config)
-        output = setup.folder / setup.config.output
+        output = load_config(config).output
     output = Path(output)
     files, runs = _catalogue(output)
     named = [name for name in files if name in sql.lower()]
@@ -106,11 +105,14 @@ def _catalogue(output: Path) -> tuple[dict[str, dict[date, Path]], list[dict]]:
 
 def _across_days(paths: dict[date, Path]) -> ds.Dataset:
     schemas = [read_schema(path) for path in paths.values()]
-    kinds = defaultdict(list)
+    kinds = defaultdict(set)
     for schema in schemas:
         for field in schema:
-            kinds[field.name].append(pa.schema([field]))
-    fields = [pa.field("as_of", pa.date32()), *(_widest(found) for name, found in kinds.items() if name != "as_of")]
+            kinds[field.name].add(field.type)
+    fields = [
+        pa.field("as_of", pa.date32()),
+        *(pa.field(name, widest(kinds[name])) for name in kinds if name != "as_of"),
+    ]
     known = []
     for day, schema in zip(paths, schemas, strict=True):
         fact = ds.field("as_of") == day
@@ -119,10 +121,3 @@ def _across_days(paths: dict[date, Path]) -> ds.Dataset:
     names = [str(path.resolve()) for path in paths.values()]
     checked = ds.ParquetFileFormat(page_checksum_verification=True)
     return ds.FileSystemDataset.from_paths(names, pa.schema(fields), checked, LocalFileSystem(), known)
-
-
-def _widest(versions: list[pa.Schema]) -> pa.Field:
-    try:
-        return pa.unify_schemas(versions, promote_options="permissive")[0]
-    except pa.ArrowTypeError:  # a user's column that is text on one day and numbers on another
-        return versions[0][0].with_type(pa.string())

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from reports.command_line import terminal
 from reports.command_line.options import DEFAULT_CONFIG, AllowPartial, AsOf, ConfigFile, Out, Strict, Threads
+from reports.wording import counted
 
 if TYPE_CHECKING:
     from reports.result import Result
@@ -39,7 +40,7 @@ def command(
 
 
 def _show(result: "Result") -> None:
-    from reports.jobs.reconcile.page import STATUS_WORDS, counted, systematic_lines
+    from reports.jobs.reconcile.page import STATUS_WORDS, systematic_lines
 
     manifest, causes = result.manifest, result.causes
     counts = (
@@ -47,14 +48,14 @@ def _show(result: "Result") -> None:
         for name, words in STATUS_WORDS.items()
         if name in manifest["statuses"]
     )
-    terminal.say(f"{counted(len(result.reconciliation), 'figures')} against {manifest['vendor']}: {', '.join(counts)}.")
+    terminal.say(f"{counted(len(result.reconciliation), 'figure')} against {manifest['vendor']}: {', '.join(counts)}.")
     if len(shown := causes.head(MOST_CAUSES_SHOWN)):
         some = f", the first {len(shown)} of {len(causes):,}" if len(shown) < len(causes) else ""
         rows = (
             [
                 row.cause + " *" * bool(row.rivals),
                 row.measures if row.measures.count(",") < 2 else f"{row.measures.count(',') + 1} measures",
-                counted(row.count, row.of),
+                counted(row.count, row.of.removesuffix("s")),
                 terminal.money(row.at_stake),
             ]
             for row in shown.itertuples()

@@ -15,10 +15,11 @@ from reports.config.document import Node, parse_document
 from reports.config.loading import ConfigSource
 from reports.config.validation import validated
 from reports.day import Day, MarketFrames, Positions, folder_for, open_day
-from reports.jobs.reconcile.page import counted, reconcile_page
+from reports.jobs.reconcile.page import reconcile_page
 from reports.result import Result
+from reports.wording import counted, first_phrases
 from risk.kernel.threads import limited_to
-from risk.problems import InputError
+from risk.problems import InputError, first_few
 from risk.tables.opening import Source
 from risk.tables.sources import read_bytes
 from risk.validation.repricing import Repricer
@@ -131,19 +132,17 @@ def _compare(day: Day, files: Sequence[Vendor], profile: VendorProfile) -> Resul
 
 def _errors(table: pd.DataFrame, currency: str) -> list[str]:
     rows = summary.telling_figures(table[table["booking_error"]])
-    named = [f"{row.trade_id}: {row.cause}" for row in rows.head(MOST_NAMED).itertuples()] + ["..."] * (
-        len(rows) > MOST_NAMED
-    )
+    if rows.empty:
+        return []
+    named = first_phrases([f"{trade}: {cause}" for trade, cause in rows[["trade_id", "cause"]].to_numpy()], MOST_NAMED)
     stake = f"{rows['at_stake'].sum():,.0f} {currency} at stake"
-    return [f"Booking errors on one side: {counted(len(rows), 'trades')}, {stake} ({'; '.join(named)})"] * bool(
-        len(rows)
-    )
+    return [f"Booking errors on one side: {counted(len(rows), 'trade')}, {stake} ({named})"]
 
 
 def _other_differences(table: pd.DataFrame, currency: str) -> list[str]:
     """A warning, since a cause such as a stale quote is not agreement. A convention in the profile is."""
     rows = table[(table["status"] == "explained") & ~table["booking_error"]]
-    figures = f"{counted(len(rows), 'figures')}, {summary.at_stake(rows):,.0f} {currency} at stake"
+    figures = f"{counted(len(rows), 'figure')}, {summary.at_stake(rows):,.0f} {currency} at stake"
     return [f"Differences with a cause: {figures}. Have them corrected, or accept them in a profile"] * bool(len(rows))
 
 
@@ -156,7 +155,6 @@ def _findings(table: pd.DataFrame) -> list[str]:
     for status, words in FINDINGS.items():
         for by_trade, own in rows[rows["status"] == status].groupby(rows["trade_id"] != ""):
             names = own["trade_id" if by_trade else "book"].unique()
-            first = ", ".join([*names[:MOST_NAMED], *["..."] * (len(names) > MOST_NAMED)])
-            of = counted(len(names), "trades" if by_trade else "books")
-            findings.append(f"{words}: {counted(len(own), 'figures')} of {of} ({first})")
+            of = counted(len(names), "trade" if by_trade else "book")
+            findings.append(f"{words}: {counted(len(own), 'figure')} of {of} ({first_few(names, MOST_NAMED)})")
     return findings

@@ -9,7 +9,7 @@ import pandas as pd
 from reports.html import Chart, HtmlColumn, Page, Tile, code, money, number, percent, status, text
 from reports.html.tables import Tone
 from reports.result import Result
-from reports.wording import in_words
+from reports.wording import counted, in_words
 from risk.products import has_trait
 from risk.validation.figures import IN_BASE_CURRENCY
 from scenarios.reconciliation.trades.summary import at_stake
@@ -35,10 +35,6 @@ AT_STAKE = (
 MOST_CAUSES, ROWS_A_CAUSE, ROWS, MOST_VECTORS = 60, 25, 300, 12
 
 
-def counted(count: int, things: str) -> str:
-    return f"{count:,} {things if count > 1 else things[:-1]}"
-
-
 def systematic_lines(manifest: Mapping[str, Any]) -> list[str]:
     return [
         found["statement"] + (f" (fits as well: {'; '.join(found['rivals'][:3])})" if found["rivals"] else "")
@@ -51,9 +47,8 @@ def reconcile_page(result: Result) -> Page:
     currency, counts = manifest["currency"], manifest["statuses"]
     page = Page(f"Reconciliation with {manifest['vendor']}", f"As of {manifest['as_of']}, in {currency}", manifest)
     page.banner(result.findings, manifest["warnings"], ok="Every figure matches")
-    is_error = table.get("booking_error", False) & (
-        table["status"] == "explained"
-    )  # earlier releases did not mark them
+    is_marked = table.get("booking_error", False)  # earlier releases did not mark them
+    is_error = is_marked & (table["status"] == "explained")
 
     def tile(label: str, rows: pd.DataFrame, tone: Tone) -> Tile:
         stake = f"figures; {at_stake(rows):,.0f} {currency} at stake" if len(rows) else ""
@@ -80,7 +75,7 @@ def reconcile_page(result: Result) -> Page:
         state=causes["status"]
         .map(STATUS_WORDS)
         .mask(causes["cause"].isin(table.loc[is_error, "cause"]), BOOKING_ERROR),
-        what=list(map(counted, causes["count"], causes["of"])),
+        what=list(map(counted, causes["count"], causes["of"].str.removesuffix("s"))),
         measures=causes["measures"].map(lambda names: "; ".join(map(in_words, names.split(", ")))),
     )
     page.table(

@@ -15,17 +15,18 @@ import pyarrow.compute as pc
 
 from reports import store
 from reports.html import HtmlColumn, money
-from reports.html.tables import rows_with
 from reports.result import Result
+from reports.rows import rows_with, total
 from reports.store import journal_tables
+from reports.store.earlier_days import DAYS_OF_HISTORY, folders_before
 from reports.store.journal import Journal
+from reports.wording import in_words
 from risk.book import TOTAL
 from risk.codes import members
 from risk.market.kinds import Kind
 from risk.problems import InputError
 from risk.tables.cells import TEXT
 
-MOST_DAYS = 250
 RECENTLY = pd.Timedelta(days=31)
 MOST_RANKED = 1_000  # trades of one book
 BASIS = ["method", "confidence", "horizon"]
@@ -34,10 +35,6 @@ ADDED_COLUMNS = {"delta_unit", "delta_value", *PARTS, "trades"}
 TRADE_TABLES = "valuations", "trade_attribution"
 
 Outcome = TypeVar("Outcome")
-
-
-def total(table: pd.DataFrame) -> pd.DataFrame:
-    return rows_with(table, book=TOTAL)
 
 
 def failures(checks: pd.DataFrame) -> pd.DataFrame:
@@ -57,10 +54,6 @@ def headline(result: Result) -> dict[str, Any]:
 
 def on_basis(table: pd.DataFrame, measure: str, basis: dict[str, Any]) -> pd.DataFrame:
     return rows_with(table, measure=measure, **{key: basis[key] for key in BASIS if key in table})
-
-
-def largest_first(table: pd.DataFrame, sizes: Any) -> pd.DataFrame:
-    return table.take(np.argsort(-np.abs(np.asarray(sizes, dtype=float)), kind="stable"))
 
 
 def upper_books_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -91,10 +84,7 @@ class Digest:
 
     def label(self, measure: str) -> str:
         basis = self.headline[measure]
-        return f"{'VaR' if measure == 'var' else 'ES'} {100 * basis['confidence']:g}%, {basis['horizon']}-day"
-
-    def of_the_firm(self, table: str) -> pd.DataFrame:
-        return total(self.result[table]) if table in self.result else pd.DataFrame()
+        return f"{in_words(measure)} {100 * basis['confidence']:g}%, {basis['horizon']}-day"
 
     def delta_units(self, underlyings: pd.Series) -> Any:
         return _delta_units(underlyings, self.manifest["factors"])
@@ -105,9 +95,9 @@ class Digest:
         if self.output is None:
             return []
         manifests = []
-        for day in [day for day in store.days(self.output) if day < self.as_of][-MOST_DAYS:]:
+        for folder in reversed(folders_before(self.output, self.as_of)[:DAYS_OF_HISTORY]):
             with suppress(InputError):  # a damaged old day must not stop today's run
-                manifests.append(store.read_manifest(self.output / str(day)) | {"as_of": str(day)})
+                manifests.append(store.read_manifest(folder) | {"as_of": folder.name})
         return [manifest for manifest in manifests if "headline" in manifest and manifest["currency"] == self.currency]
 
     @cached_property
@@ -130,7 +120,7 @@ class Digest:
             table[measure] = on_basis(self.result["var"], measure, basis).set_index("book")["value"]
             if len(before := on_basis(self.last_var, measure, basis)):
                 table[f"{measure}_change"] = table[measure] - before.set_index("book")["value"]
-        if len(parts := self.of_the_firm("attribution")):
+        if "attribution" in self.result and len(parts := total(self.result["attribution"])):
             table["component_es"] = parts[parts["by"] == "book"].set_index("group")["component_es"]
         if len(self.result["stress"]):
             table["worst_stress"] = self.result["stress"].groupby("book", observed=True)["worst_pnl"].min()

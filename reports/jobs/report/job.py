@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reports import store
 from reports.config.loading import ConfigSource, load_config
-from reports.jobs.report import morning
+from reports.jobs.report import page
 from reports.result import Result
 from reports.steps import morning_attention
 from reports.store.earlier_days import name_damaged_days, stored_day
@@ -30,7 +30,7 @@ def report(
         output = Path(folder).resolve().parent
     else:
         setup = load_config(config, as_of)
-        output = setup.folder / setup.config.output
+        output = setup.output
         in_out = out is not None and store.command_in(out) == "run"
         folder = out if out is not None and in_out else stored_day(output, setup.config.as_of)
     result = store.load(folder)
@@ -42,10 +42,10 @@ def report(
         raise InputError(Problem(f"this is the run of {result.manifest['as_of']}, not of {as_of}", str(folder)))
     notes = list(result.manifest["warnings"])
     name_damaged_days(output, datetime.date.fromisoformat(result.manifest["as_of"]), notes)
-    journal = morning.journal_of(result, output, notes)
+    journal = page.journal_of(result, output, notes)
     judged = replace(result, manifest=result.manifest | {"warnings": notes})
     morning_attention.add(judged)
-    files = morning.files(judged, output, journal, full=full)
+    files = page.files(judged, output, journal, full=full)
     if out is None or Path(out).resolve() == Path(folder).resolve():
         store.replace_files(result, Path(folder), files)
     else:

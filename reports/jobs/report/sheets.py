@@ -13,6 +13,7 @@ from xlsxwriter.worksheet import Worksheet
 SHEET_ROWS = 1_048_575  # Excel's limit, less the header
 CELL_CHARACTERS = 32_767
 NAME_CHARACTERS = 31
+MOST_MESSAGES = 200
 DATE, DAY_ZERO = "yyyy-mm-dd", np.datetime64("1899-12-30")
 
 
@@ -59,6 +60,12 @@ class Sheets:
                 write(sheet, row + 1, place, cells.item(row), style)
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, len(frame), max(frame.shape[1] - 1, 0))
+
+
+def capped(lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """As many findings and warnings, each with its tone, as a Summary sheet lists."""
+    more = len(lines) - MOST_MESSAGES
+    return lines[:MOST_MESSAGES] + [(f"... and {more:,} more in manifest.json", "plain")] * (more > 0)
 
 
 def write_words(sheet: Worksheet, row: int, place: int, words: str, style: Any = None) -> None:

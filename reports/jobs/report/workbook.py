@@ -10,39 +10,29 @@ from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
 from reports.attention import Attention
-from reports.jobs.report.digest import PARTS, Digest, TradeRows, failures, same_trades, total
-from reports.jobs.report.sheets import Sheets, write_words
+from reports.jobs.report.digest import PARTS, Digest, TradeRows, failures, same_trades
+from reports.jobs.report.sheets import Sheets, capped, write_words
 from reports.jobs.report.signing import notices
+from reports.rows import total
 
 WHOLE_BOOK = 5_000  # trades; a larger book is listed in part and summed for the rest
 LISTED_TRADES = 500
 MOST_SUMS = 500
 OTHER_CELLS = 30_000  # for the other tables together
-MOST_MESSAGES = 200
 NOT_LISTED = "(not listed)"
 
 FIRST_TABLES = ["var", "limits", "stress", "greeks", "exposures", "sensitivities"]
 ADDITIVE = ["pv", "pv_local", "delta", "delta_value", "gamma", "vega", "theta", "rho_dom", "rho_for"]
 ADDITIVE += ["vanna", "volga", "charm", "pv_flat", *PARTS]
-IN_CURRENCY = [
-    "pv",
-    "pv_flat",
-    "std_error",
-    "delta_value",
-    "gamma_value",
-    "vega",
-    "theta",
-    "rho_dom",
-    "rho_for",
-    "volga",
-]
-IN_CURRENCY += ["pnl", "loss", "value_jump", "value_gap", "component_var", "component_es", "var_effect"]
-IN_CURRENCY += ["value_effect"]
+UNIT_COLUMNS = ["local_ccy", "delta_unit"]  # the same for all trades in one underlying
+# The columns that are amounts in the reporting currency, and the tables in which every figure is one.
+IN_CURRENCY = ["pv", "pv_flat", "std_error", "delta_value", "gamma_value", "vega", "theta", "rho_dom", "rho_for"]
+IN_CURRENCY += ["volga", "pnl", "loss", "value_jump", "value_gap", "component_var", "component_es", "var_effect"]
+IN_CURRENCY += ["value_effect", "pnl_down", "pnl_up", "remaining_value"]
 ALL_IN_CURRENCY = {"books", "var", "limits", "limit_drivers", "stress", "sensitivities", "sensitivity_checks"}
 ALL_IN_CURRENCY |= {"breaches", "period_pnl", "book_attribution", "model_risk", "model_values"}
 ALL_IN_CURRENCY |= {"attribution", "trade_attribution", "daily_pnl", "explain_trades", "var_change", "stress_gaps"}
 ALL_IN_CURRENCY |= {"imported", "correlation_stress"}
-IN_CURRENCY += ["pnl_down", "pnl_up", "remaining_value"]
 WORDS = {"valuations": "trades", "var": "VaR", "pnl": "P&L", "evt": "EVT"}
 SUPPORTING_TABLES = {
     "book_attribution",
@@ -168,15 +158,14 @@ def _trades(digest: Digest, whole: bool) -> Extract:
 
 def _rest(digest: Digest, keys: list[str], listed: pd.DataFrame, most: float) -> pd.DataFrame | None:
     """The sums by `keys` of the trades that are not `listed`; None if there are more than `most` such sums."""
-    labels = ["local_ccy", "delta_unit"]
 
     def of_part(own: TradeRows) -> pd.DataFrame | None:
         rows, places = same_trades(own.rows, listed)
         rows = rows[own.rows["row"].to_numpy()[rows] == listed["row"].to_numpy()[places]]  # refused rows share ids
-        if len(sums := _sums(own.rows, keys, labels, rows)) > most:
+        if len(sums := _sums(own.rows.assign(trades=1), keys, rows)) > most:
             return None
         if len(parts := own.parts):
-            sums = sums.merge(_sums(parts, keys, [], same_trades(parts, listed)[0])[[*keys, *PARTS]], "left", keys)
+            sums = sums.merge(_sums(parts, keys, same_trades(parts, listed)[0])[[*keys, *PARTS]], "left", keys)
         return sums
 
     found = []
@@ -184,35 +173,16 @@ def _rest(digest: Digest, keys: list[str], listed: pd.DataFrame, most: float) ->
         if rest is None:
             return None
         found.append(rest)
-    rest = found[0]
-    if len(found) > 1:
-        groups = pd.concat(found).groupby(keys, observed=True, dropna=False)
-        rest = groups[labels].first().join(groups.sum(numeric_only=True, min_count=1)).reset_index()
+    rest = _sums(pd.concat(found), keys)
     return rest if len(rest) <= most else None
 
 
-def _sums(trades: pd.DataFrame, keys: list[str], labels: list[str], left_out: np.ndarray) -> pd.DataFrame:
-    """Sum the trades by `keys`, without those at the positions `left_out`.
-
-    A sum is blank where no trade has a figure. `labels` are columns that are the same throughout each group.
-    """
-    columns = [pd.Categorical(trades[key]) for key in keys]
-    shape = [len(column.categories) + 1 for column in columns]  # a blank's code of -1 wraps to the last place
-    codes, groups = pd.factorize(np.ravel_multi_index([column.codes for column in columns], shape, "wrap"), sort=True)
-    members = np.empty(len(groups), np.intp)
-    members[codes] = np.arange(len(codes))  # one of each group
-    codes[left_out] = spare = len(groups)
-    counts = np.bincount(codes, minlength=spare)[:spare]
-
-    def summed(values: np.ndarray) -> np.ndarray:
-        sums = np.bincount(codes, values, spare)[:spare]
-        if np.isnan(sums).any():
-            blanks = np.bincount(codes[np.isnan(values)], minlength=spare)[:spare]
-            return np.where(blanks < counts, np.bincount(codes, np.nan_to_num(values), spare)[:spare], np.nan)
-        return sums
-
-    sums = {name: summed(trades[name].to_numpy(float)) for name in ADDITIVE if name in trades}
-    return trades[[*keys, *labels]].take(members).assign(trades=counts, **sums)[counts > 0]
+def _sums(trades: pd.DataFrame, keys: list[str], left_out: Any = ()) -> pd.DataFrame:
+    """Sum by `keys`, without the rows at the positions `left_out`. A sum is blank where no trade has a figure."""
+    units, figures = ([name for name in names if name in trades] for names in (UNIT_COLUMNS, ["trades", *ADDITIVE]))
+    kept = trades[[*keys, *units, *figures]].take(np.delete(np.arange(len(trades)), left_out))
+    groups = kept.groupby(keys, observed=True, dropna=False)
+    return groups[units].first().join(groups[figures].sum(min_count=1)).reset_index()
 
 
 def _summary(sheets: Sheets, sheet: Worksheet, digest: Digest, contents: list[tuple[str, int, str, str]]) -> None:
@@ -233,12 +203,9 @@ def _summary(sheets: Sheets, sheet: Worksheet, digest: Digest, contents: list[tu
     sheet.write_string(1, 0, "As of")
     sheet.write_datetime(1, 1, digest.as_of, sheets.style(num_format="yyyy-mm-dd"))
     attention = Attention.of(digest.result)
-    lines = [(words, alarm if tone == "bad" else None) for words, tone in notices(digest)]
-    lines += [(finding, alarm) for finding in attention.findings]
-    lines += [(f"Not run: {test}", None) for test in attention.not_run]
-    lines += [(f"Warning: {warning}", None) for warning in attention.warnings]
-    if len(lines) > MOST_MESSAGES:
-        lines[MOST_MESSAGES:] = [(f"... and {len(lines) - MOST_MESSAGES:,} more in manifest.json", None)]
+    lines = [
+        (words, alarm if tone == "bad" else None) for words, tone in capped([*notices(digest), *attention.lines()])
+    ]
     state = "INCOMPLETE. " * (not attention.complete) + attention.verdict() + "; see below" * bool(lines)
     sheet.write_string(2, 0, state, alarm if attention.is_needed else None)
 

@@ -57,12 +57,11 @@ def backfill(
     last = last or as_date(str(history.as_of), "as_of")
     if any("{as_of}" in str(source.file) for source in setup.config.market):  # so no day sees how far the market goes
         setup = replace(setup, positions_day=last)
-    output = setup.folder / setup.config.output
     weekdays = [day for day in history.days[np.is_busday(history.days)].tolist() if first <= day <= last]
-    dates = sorted({*weekdays} & {*history.scenario_days.tolist(), *store.days(output)})
+    dates = sorted({*weekdays} & {*history.scenario_days.tolist(), *store.days(setup.output)})
     if not dates:
         raise InputError(f"the market has no scenario day from {first} to {last}; change --from and --to")
-    kept, warnings = ({}, []) if rerun else _whole_days(output, dates)
+    kept, warnings = ({}, []) if rerun else _whole_days(setup.output, dates)
     outcomes = dict[datetime.date, Result | InputError]()
     with (
         limited_to(threads),
@@ -84,11 +83,9 @@ def backfill(
             0, f"Stopped before {dates[len(outcomes)]}, after {MOST_REFUSED_IN_A_ROW} refused days in a row"
         )
     source = setup.config.positions
-    same = (
-        f"{source.file} served for every day; put {{as_of}} in its path for each day's own positions" if source else ""
-    )
-    warnings += [same] if source and "{as_of}" not in str(source.file) else []
-    return Result({"days": table}, {"currency": setup.config.currency, "warnings": warnings}, findings, output)
+    if source and "{as_of}" not in str(source.file):
+        warnings.append(f"{source.file} served for every day; put {{as_of}} in its path for each day's own positions")
+    return Result({"days": table}, {"currency": setup.config.currency, "warnings": warnings}, findings, setup.output)
 
 
 def _whole_days(output: Path, dates: list[datetime.date]) -> tuple[dict[datetime.date, Result], list[str]]:

@@ -4,7 +4,7 @@ from typer import Exit, Option
 
 from reports.command_line import terminal
 from reports.command_line.options import DEFAULT_CONFIG, AllowPartial, AsOf, ConfigFile, Out, Scheduler, Strict, Threads
-from reports.wording import rerun_sentence
+from reports.wording import counts_in_words, rerun_sentence
 from risk.problems import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def command(
 
 def _finish_days(result: "Result", strict: bool) -> None:
     days = result["days"]
-    counts = ", ".join(f"{count:,} {status}" for status, count in days["status"].value_counts().items())
+    counts = counts_in_words(days["status"].value_counts())
     rows = (
         [f"{row.date:%Y-%m-%d}", row.status, terminal.money(row.var), f"{row.findings:,}"]
         for row in days.tail(MOST_DAYS_SHOWN).itertuples()

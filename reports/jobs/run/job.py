@@ -60,7 +60,7 @@ def publish_with_report(result: Result, day: Day, out: Path | str | None = None)
 
 
 def _publish(result: Result, day: Day, folder: Path, known: journal.Journal) -> Result:
-    from reports.jobs.report import morning  # a run that writes nothing need not wait for these imports
+    from reports.jobs.report import page  # a run that writes nothing need not wait for these imports
     from reports.jobs.run import rerun
     from reports.jobs.run.repeated_notes import put_new_notes_first
 
@@ -68,6 +68,6 @@ def _publish(result: Result, day: Day, folder: Path, known: journal.Journal) -> 
         result.manifest["stored"] = known.next_time().isoformat(timespec="microseconds")
         rerun.describe(result, folder, known.of_day(day.as_of))
         put_new_notes_first(result.manifest, day.output)
-        result.manifest["headline"] = morning.for_history(result)
-        files = morning.files(result, day.output, known.with_version(journal.version_of(result)))
+        result.manifest["headline"] = page.for_history(result)
+        files = page.files(result, day.output, known.with_version(journal.version_of(result)))
     return store.publish(result, folder, files)

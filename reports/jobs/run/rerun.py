@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from reports import store
-from reports.jobs.report.digest import headline, total
+from reports.jobs.report.digest import headline
 from reports.result import Result
-from reports.steps.stress import first_few
+from reports.rows import total
 from reports.store.journal import Journal, version_of
 from reports.store.manifest import changes_since
-from reports.wording import counted, in_words, limit_on
+from reports.wording import counted, first_phrases, in_words, limit_on
+from risk.problems import first_few
 from scenarios.limits.breaches import Version
 from scenarios.limits.identity import LimitState, LimitTracker
 
@@ -98,11 +99,13 @@ def _against(state: LimitState) -> str:
 def _inputs(old: Result, new: Result) -> Iterator[str]:
     was, now = old.manifest["inputs"], new.manifest["inputs"]
     if files := [name for name in now | was if was.get(name) != now.get(name)]:
-        yield first_few(files).replace("; ", ", ")
+        yield first_few(files, 4)
     if "quotes" in old:
         both = old["quotes"].merge(new["quotes"], on="factor").query("quote_x != quote_y")
         if len(both):
-            yield first_few([f"{row.factor} from {row.quote_x:.8g} to {row.quote_y:.8g}" for row in both.itertuples()])
+            yield first_phrases(
+                [f"{row.factor} from {row.quote_x:.8g} to {row.quote_y:.8g}" for row in both.itertuples()]
+            )
     if "booked" in old and (files or old.manifest["settings"]["positions"] != new.manifest["settings"]["positions"]):
         same_reading = old.manifest["settings"]["positions"] == new.manifest["settings"]["positions"]
         by_file = same_reading and "parts" in old.manifest and "parts" in new.manifest
@@ -131,7 +134,7 @@ def _trades(old: pd.DataFrame, new: pd.DataFrame) -> Iterator[str]:
     }
     for how, ids in kinds.items():
         if len(ids):
-            yield f"{counted(len(ids), 'trade')} {how} ({first_few(ids.tolist())})"
+            yield f"{counted(len(ids), 'trade')} {how} ({first_phrases(ids.tolist())})"
 
 
 def _fingerprints(rows: pd.DataFrame) -> pd.Series:

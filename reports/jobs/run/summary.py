@@ -3,11 +3,10 @@
 import pandas as pd
 
 from reports.command_line import terminal
-from reports.html.tables import rows_with
 from reports.jobs.evt.tails import reverse_stress_lines, size
 from reports.result import Result
-from reports.steps.stress import first_few
-from reports.wording import in_words, limit_name
+from reports.rows import rows_with
+from reports.wording import counts_in_words, first_phrases, in_words, limit_name
 from risk.book import TOTAL
 from scenarios.explain.var import steps_of
 from scenarios.var.settings import in_percent
@@ -131,7 +130,7 @@ def _say_stress(result: Result) -> None:
         )
         period = f"{levels['horizon'].iloc[0]}-day moves once in {levels['return_period'].iloc[0]:g} years"
         frozen = " (stress uses the approved ones)" if "Extreme moves" in result.manifest["assumptions"] else ""
-        terminal.say(f"{period}{frozen}: {first_few(list(moves))}.")
+        terminal.say(f"{period}{frozen}: {first_phrases(list(moves))}.")
     for line in reverse_stress_lines(result):
         terminal.say(line)
 
@@ -139,7 +138,7 @@ def _say_stress(result: Result) -> None:
 def _say_limits(result: Result) -> None:
     table = result["limits"]
     if len(table):
-        counts = ", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().items())
+        counts = counts_in_words(table["status"].value_counts())
         rows = (
             [
                 row.book,

@@ -40,10 +40,9 @@ def sign(
         raise InputError(
             "a breach takes a comment; add --comment TEXT, or leave out --book and --limit to sign the day"
         )
-    output = setup.folder / setup.config.output
-    folder = stored_day(output, setup.config.as_of)
+    folder = stored_day(setup.output, setup.config.as_of)
     day = datetime.date.fromisoformat(folder.name)
-    with journal.opened(output, notes) as known:
+    with journal.opened(setup.output, notes) as known:
         run = store.load(folder)  # every table, so that nothing damaged is signed
         if run.manifest["command"] != "run":
             raise InputError(Problem("this is not a daily run; store one with `mrisk run`", str(folder)))
@@ -52,7 +51,7 @@ def sign(
         if is_comment:
             book, limit = _breach(known, day, book, limit)
             entry = replace(entry, kind="comment", book=book, limit=limit)
-        journal.append(output, entry)
+        journal.append(setup.output, entry)
         known.signatures.append(entry)
     breaches = journal_tables.breaches(known)
     breaches = breaches[(breaches["first_day"] <= str(day)) & (breaches["last_day"] >= str(day))]
@@ -62,7 +61,7 @@ def sign(
     ]
     tables = {"signatures": journal_tables.signatures(known.of_day(day)), "breaches": breaches.reset_index(drop=True)}
     manifest = {"command": "sign", "as_of": str(day), "warnings": notes, "complete": run.manifest["complete"]}
-    return Result(tables, manifest, run.findings, output / journal.FOLDER)
+    return Result(tables, manifest, run.findings, setup.output / journal.FOLDER)
 
 
 def _login() -> str:

@@ -10,10 +10,9 @@ from reports.day import MarketFrames, Positions, folder_for, open_day
 from reports.jobs.validate.page import validate_page
 from reports.result import Result
 from risk.kernel.threads import limited_to
+from risk.problems import first_few
 from risk.validation.checks import validate_book
 from risk.validation.repricing import Repricer
-
-MOST_NAMED = 5
 
 
 def validate(
@@ -41,9 +40,7 @@ def validate(
     }
     for words, names in lacking.items():
         if len(names):
-            result.findings.append(
-                f"{words}: {len(names):,} ({', '.join(names[:MOST_NAMED])}{', ...' * (len(names) > MOST_NAMED)})"
-            )
+            result.findings.append(f"{words}: {len(names):,} ({first_few(names.tolist())})")
     if not should_write(write, config, out):
         return result
     return store.publish(

@@ -5,6 +5,7 @@ import pandas as pd
 from reports.html import Chart, Page, Tile, code, money, number, percent, status, text
 from reports.html.tables import Tone
 from reports.result import Result
+from reports.wording import as_heading
 
 LIMITS = (
     "QuantLib checks barriers and averages without the smile and the term structure. Local vol is checked with both, "
@@ -37,7 +38,7 @@ def by_check(result: Result) -> pd.DataFrame:
     smiles = result.smile_checks.assign(check="smile quotes")
     both = pd.concat([result.validation[["check", "passed"]], smiles[["check", "passed"]]])
     counts = both.groupby("check", sort=False)["passed"].agg(comparisons="size", passed="sum").reset_index()
-    return counts.assign(check=counts["check"].map(lambda name: name[0].upper() + name[1:]))
+    return counts.assign(check=counts["check"].map(as_heading))
 
 
 def validate_page(result: Result) -> Page:
@@ -51,7 +52,7 @@ def validate_page(result: Result) -> Page:
     for name, tone in TONES.items():
         count = verdicts.get(name, 0)
         share = f"{count / priced:.1%} of priced trades"
-        tiles.append(Tile(name[0].upper() + name[1:], f"{count:,}", share, tone if count else "plain"))
+        tiles.append(Tile(as_heading(name), f"{count:,}", share, tone if count else "plain"))
     page.tiles(*tiles)
     named = {"trade_id": text("Trade"), "product": code("Product"), "underlying": text("Underlying")}
     compared = named | {

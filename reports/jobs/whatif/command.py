@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from reports.command_line import terminal
 from reports.command_line.options import DEFAULT_CONFIG, AllowPartial, AsOf, ConfigFile, Out, Scheduler, Strict, Threads
-from reports.wording import limit_name
+from reports.wording import counts_in_words, in_words, limit_name
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -52,7 +52,7 @@ def command(
             [row.book, limit_name(row.limit), row.status, f"{row.before / row.threshold:.0%}", f"{row.utilisation:.0%}"]
             for row in moved.itertuples()
         )
-        counts = ", ".join(f"{count:,} {status}" for status, count in limits["status"].value_counts().items())
+        counts = counts_in_words(limits["status"].value_counts())
         headers = ["Book", "Limit", "Status", "Used before", "After"]
         terminal.table(f"Limits after: {counts}; the most used of those that move", headers, rows, text_columns=3)
     if capital is None and "capital_books" not in result:
@@ -66,7 +66,7 @@ def _figures(result: "Result") -> "Iterator[tuple[str, str, float, float]]":
     total = var.index[0]
     for book in [total, *result["valuations"]["book"].unique()[:MOST_SHOWN]]:
         for row in var.loc[book].itertuples():
-            yield book, f"{'VaR' if row.measure == 'var' else 'ES'} {100 * row.confidence:g}%", row.before, row.value
+            yield book, f"{in_words(row.measure)} {100 * row.confidence:g}%", row.before, row.value
         if "capital_books" in result:
             its_own = result["capital_books"].set_index("book").loc[book]
             yield book, "FRTB capital", its_own["before"], its_own["capital"]

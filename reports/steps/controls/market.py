@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reports.day import Day
-from reports.html.tables import rows_with
+from reports.rows import rows_with
 from risk import statuses
 from risk.book import TOTAL, Book
 from risk.controls.market import QuoteFault, market_faults, mended, moved_by, with_old_bridges
@@ -17,7 +17,7 @@ from risk.market.history import History
 from risk.market.scenario_set import ScenarioSet
 from risk.portfolio import KeptBook, Portfolio
 from risk.positions.loading import read_book
-from risk.problems import InputError, Problem
+from risk.problems import InputError, Problem, first_few
 from risk.tables import Table
 from scenarios.mending import Valued, mended_pnl, on_mended_levels
 from scenarios.var.measures import value_at_risk
@@ -49,10 +49,7 @@ def market_rows(day: Day, forecaster: Forecaster, pnl: pd.DataFrame) -> pd.DataF
     for fault in faults:
         name, others = fault.factors[0], fault.factors[1:]
         place = history.quotes.problem(name, "", fault.first)
-        detail = fault.detail
-        if others:
-            more = f" and {len(others) - MOST_NAMED} more" * (len(others) > MOST_NAMED)
-            detail += f"; likewise {', '.join(others[:MOST_NAMED])}{more}"
+        detail = fault.detail + f"; likewise {first_few(others, MOST_NAMED)}" * bool(others)
         rows.append(
             {
                 "check": fault.check,

@@ -8,6 +8,7 @@ import pandas as pd
 from reports import store
 from reports.day import Day
 from reports.result import Result
+from reports.store.earlier_days import folders_before
 from risk.book import TOTAL
 from risk.controls.results import pnl_jumps, var_jumps
 
@@ -45,11 +46,11 @@ def result_rows(day: Day, today: Result) -> pd.DataFrame:
 
 def _stored_days(day: Day, today: Result) -> dict[date, Result]:
     """The latest earlier days in today's currency. One that cannot be read does not stop today's run."""
-    output, days = day.output, {}
-    for when in [when for when in store.days(output) if when < day.as_of][-DAYS_BACK:]:
-        stored = store.load_or_skip(output / str(when), ["var", "daily_pnl"], today.manifest["warnings"])
+    days = {}
+    for folder in reversed(folders_before(day.output, day.as_of)[:DAYS_BACK]):
+        stored = store.load_or_skip(folder, ["var", "daily_pnl"], today.manifest["warnings"])
         if stored and "var" in stored and stored.manifest.get("currency") == day.config.currency:
-            days[when] = stored
+            days[date.fromisoformat(folder.name)] = stored
     return days
 
 

@@ -21,7 +21,7 @@ def every_block():
             level = Chart("Level", x="Years", y="Move", y_format=".1%", log_x=True).band(x, x / 900, x / 400, "Band")
             page.charts(
                 level.line(x, x / 600, TYPED).scatter(x, x / 500, "Seen", labels=dates).rule(x=15, name="15 years"),
-                Chart("Steps", y="USD").step(dates, x * 1e4).bar(dates, np.sin(x) * 1e5, colour="sign"),
+                Chart("Steps", y="USD").line(dates, x * 1e4).bar(dates, np.sin(x) * 1e5, colour="sign"),
                 Chart("Spread").histogram(np.sin(np.arange(500))).rule(x=-0.5, name="VaR", colour="bad"),
                 Chart("Grid").heatmap(pd.DataFrame([[1, -2], [np.nan, 4]], ["007", TYPED], ["-1%", "+1%"])),
             )

@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from reports.html import Page, code, day, money, number, percent, text
-from reports.html.tables import rows_with
 from reports.jobs.report.digest import MOST_RANKED, Digest, upper_books_first
+from reports.rows import rows_with
 from reports.wording import in_words
 
 MOST_BOOKS = 20_000
 TRADES_A_BOOK = 3  # at least, where there are many books
-MOST_TRADES = MOST_RANKED
 FIRM_TRADES = 100
 ROWS_OF_OWN_ES = {"trade": 16, "factor": 17, "underlying": 5}  # kept for every book, however many there are
 
@@ -74,7 +73,7 @@ def _add_trades(page: Page, digest: Digest) -> None:
     """List the firm's largest trades, then each book's largest, then each book's second largest, and so on."""
     leaves = pd.Series(pd.factorize(digest.trades.rows["book"].take(digest.trades.ranking))[0])
     places = leaves.groupby(leaves).cumcount().mask(leaves.index < FIRM_TRADES, -1).to_numpy()
-    most = max(MOST_TRADES, FIRM_TRADES + TRADES_A_BOOK * leaves.nunique())
+    most = max(MOST_RANKED, FIRM_TRADES + TRADES_A_BOOK * leaves.nunique())
     shown = digest.trades.rows.take(digest.trades.ranking[np.sort(np.argsort(places, kind="stable")[:most])])
     shown = digest.trades.with_parts(shown)
     kinds = shown[[name for name in ("barrier_type", "call_put") if name in shown]].astype("str").fillna("")

@@ -6,7 +6,7 @@ from reports.html import Page, code, number, text
 from reports.jobs.report.digest import Digest
 from reports.jobs.report.sections import overrides
 from reports.jobs.report.sections.controls import add_controls
-from reports.wording import in_words
+from reports.wording import counts_in_words, in_words
 
 COMPARISON = {
     "value": number("Ours"),
@@ -32,7 +32,7 @@ def add(page: Page, digest: Digest) -> None:
     manifest = digest.manifest
     page.section("Methods", "The assumptions behind this report. manifest.json has the full settings.")
     facts = {
-        "Trades": ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in manifest["trades"].items()),
+        "Trades": counts_in_words(manifest["trades"]),
         "Models": "; ".join(
             f"{in_words(product)}: {count:,} {in_words(model)}" for (product, model), count in digest.models.items()
         ),

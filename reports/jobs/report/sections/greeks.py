@@ -3,7 +3,8 @@
 import pandas as pd
 
 from reports.html import Chart, Page, money, text
-from reports.jobs.report.digest import Digest, largest_first, total, upper_books_first
+from reports.jobs.report.digest import Digest, upper_books_first
+from reports.rows import largest_first, total
 from risk.market.factors import tenor_order
 from risk.market.kinds import Kind
 
@@ -29,7 +30,7 @@ def add(page: Page, digest: Digest) -> None:
         "rho_for": digest.money("Rho, base", "bp"),
     }
     page.table(
-        upper_books_first(largest_first(greeks, greeks["delta_value"])),
+        upper_books_first(largest_first(greeks, "delta_value")),
         columns,
         title="By underlying",
         role="at",
@@ -40,7 +41,7 @@ def add(page: Page, digest: Digest) -> None:
         "amount": money("Amount", "in that currency"),
         "value": digest.money("Equivalent"),
     }
-    exposures = upper_books_first(largest_first(exposures, exposures["value"]))
+    exposures = upper_books_first(largest_first(exposures, "value"))
     page.table(exposures, columns, title="Net open position by currency", role="at", source="exposures.parquet")
 
     buckets = digest.result["sensitivities"]
@@ -60,7 +61,7 @@ def _add_by_tenor(page: Page, digest: Digest, title: str, per: str, buckets: pd.
         grid = grid.assign(Total=grid.sum(axis=1)).reset_index()
         title = f"{title}, {digest.currency} per {per}"
         page.table(
-            upper_books_first(largest_first(grid, grid["Total"])),
+            upper_books_first(largest_first(grid, "Total")),
             columns,
             title=title,
             role="at",

@@ -2,6 +2,7 @@
 
 from reports.html import Page, number, text
 from reports.jobs.report.digest import Digest
+from reports.rows import largest_first
 
 MOST_OPTIONS = 50
 
@@ -27,5 +28,5 @@ def add(page: Page, digest: Digest) -> None:
         columns = {"trade_id": text("Trade"), "first_price": text("Between"), "last_price": text("And")}
         columns |= {"correlation": number("Correlation", 3), "source": text("Source")}
         columns |= {"down": number("Lower", 3), "up": number("Higher", 3), **moves}
-        options = digest.result["correlations"].sort_values("pnl_down", key=abs, ascending=False)
+        options = largest_first(digest.result["correlations"], "pnl_down")
         page.table(options, columns, title="By option", limit=MOST_OPTIONS, source="correlations.parquet")

@@ -2,6 +2,7 @@
 
 from reports.html import Page, code, day, money, number, percent, text
 from reports.jobs.report.digest import Digest
+from risk.problems import first_few
 
 MOST_TRADES, MOST_NAMED = 300, 8
 SOURCE = "redemption_watch.parquet"
@@ -30,8 +31,7 @@ def add(page: Page, digest: Digest) -> None:
     unmoved = watch.loc[watch["pnl_down"].isna() | watch["pnl_up"].isna(), "underlying"].astype("str").unique()
     note = "Each trade's own underlying falls or rises by its EVT move, and nothing else moves."
     if len(unmoved):
-        names = ", ".join(unmoved[:MOST_NAMED]) + " and others" * (len(unmoved) > MOST_NAMED)
-        note += f" Not run for {names}: no tail is fitted; see `evt` in the config."
+        note += f" Not run for {first_few(unmoved, MOST_NAMED)}: no tail is fitted; see `evt` in the config."
     exposure = {f"delta{case}": money(f"Delta {words}", "units") for case, words in CASES.items()}
     exposure |= {"unit": text("Unit"), "pv": digest.money("Value today")}
     exposure |= {f"pnl{case}": digest.money(f"P&L {words}") for case, words in CASES.items() if case}

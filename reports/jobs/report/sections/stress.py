@@ -1,10 +1,9 @@
 """Stress scenarios and the extreme moves behind them."""
 
-import pandas as pd
-
-from reports.html import Chart, Page, code, percent, status, text
+from reports.html import Chart, Page, code, percent, text
 from reports.jobs.evt import tails
-from reports.jobs.report.digest import Digest, total, upper_books_first
+from reports.jobs.report.digest import Digest, upper_books_first
+from reports.rows import total
 
 MOST_BARS = 12
 MOST_TAILS = 12
@@ -16,24 +15,12 @@ def add(page: Page, digest: Digest) -> None:
         _add_scenarios(page, digest)
     if "evt" in digest.result:
         levels = digest.result["evt"]
-        tails.add_levels(page, levels, tiles=False)
-        if "evt_drift" in digest.result:
-            _add_drift(page, digest.result["evt_drift"])
+        tails.add_levels(page, digest.result, tiles=False)
         fitted = levels[levels["method"] == "pot"]
         for underlying, rows in fitted.head(MOST_TAILS).groupby("underlying", sort=False):
             with page.option("Underlying", underlying):
                 page.charts(*(tails.return_level_chart(level, digest.result) for _, level in rows.iterrows()))
         page.note("`mrisk evt` plots every tail, with the evidence for its level.")
-
-
-def _add_drift(page: Page, drift: pd.DataFrame) -> None:
-    sizes = {
-        name: [tails.size(kind)(move) for kind, move in zip(drift["kind"], drift[name], strict=True)]
-        for name in ("approved", "refit")
-    }
-    columns = {"approved": text("Approved, used in stress"), "refit": text("Today's fit"), "drift": percent("Drift")}
-    columns["drifted"] = status("To review", {True: "bad", False: "good"})
-    page.table(drift.assign(**sizes), tails.TAIL | columns, title="Against the approved moves")
 
 
 def _add_scenarios(page: Page, digest: Digest) -> None:

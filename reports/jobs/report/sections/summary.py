@@ -5,9 +5,10 @@ import pandas as pd
 
 from reports.html import Chart, Page, Tile, money, percent
 from reports.html.tables import TONES, Tone
-from reports.jobs.report.digest import Digest, largest_first, total
+from reports.jobs.report.digest import Digest
 from reports.jobs.report.signing import notices
-from reports.wording import in_words, limit_on
+from reports.rows import largest_first, total
+from reports.wording import counted, in_words, limit_on
 
 amount = money()
 
@@ -24,7 +25,7 @@ def add(page: Page, digest: Digest) -> None:
     by_book = Chart(f"{digest.label('var')}: largest books, each alone", x=digest.currency, height=270)
     exposures = total(digest.result["exposures"])
     exposures = exposures[exposures["currency"] != digest.currency]
-    exposures = largest_first(exposures, exposures["value"]).head(8)
+    exposures = largest_first(exposures, "value").head(8)
     by_currency = Chart("Largest net open currency positions", x=f"{digest.currency} equivalent", height=270)
     page.charts(
         by_book.bar(books.index, books["var"], horizontal=True),
@@ -81,5 +82,5 @@ def _checks(digest: Digest) -> Tile:
     warnings = len(digest.manifest["warnings"])
     if not count:
         return Tile("Failed checks", "None run", "No trade has a Greek to check")
-    detail = f"of {count:,}; {warnings:,} warning{'s' * (warnings != 1)}"
+    detail = f"of {count:,}; {counted(warnings, 'warning')}"
     return Tile("Failed checks", f"{failed:,}", detail, "bad" if failed else "warn" if warnings else "good")

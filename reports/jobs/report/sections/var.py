@@ -6,7 +6,8 @@ import pandas as pd
 
 from reports.html import Chart, Page, code, number, percent, text
 from reports.jobs.explain.page import add_explain
-from reports.jobs.report.digest import BASIS, Digest, largest_first, total, upper_books_first
+from reports.jobs.report.digest import BASIS, Digest, upper_books_first
+from reports.rows import largest_first, total
 from reports.wording import as_heading, in_words
 from risk.book import TOTAL
 
@@ -110,7 +111,7 @@ def _add_attribution(page: Page, digest: Digest) -> None:
         scope |= {"role": "at", "empty": "This book is not among the config's attribution.books."}
     splits = dict(iter(parts.groupby("by", sort=False, observed=True)))
     for by in sorted(splits, key=lambda by: by != "underlying"):
-        rows = splits[by] if by == "book" else largest_first(splits[by], splits[by]["component_es"])
+        rows = splits[by] if by == "book" else largest_first(splits[by], "component_es")
         columns = {"group": (code if by in ("product", "risk_class") else text)(as_heading(by))}
         columns |= {name: column for name, column in figures.items() if rows[name].notna().any()}
         note = f"By {in_words(rows['method'].iloc[0])} VaR. Parts add up to the whole; a negative part is a hedge."

@@ -9,7 +9,7 @@ import reports
 import risk
 from reports.config.loading import load_config
 from reports.day import open_day
-from reports.jobs.report import morning
+from reports.jobs.report import page
 from risk.positions.columns import open_positions, positions_frame
 from risk.workspace import PREFIX
 from tests.support import generated
@@ -20,7 +20,7 @@ HEAD = "trade_id,book,product,underlying,notional,strike,delivery"
 
 @pytest.fixture(autouse=True)
 def without_reports(monkeypatch):
-    monkeypatch.setattr(morning, "files", lambda *_: {})
+    monkeypatch.setattr(page, "files", lambda *_: {})
 
 
 def forward(name, notional=1_000_000, strike="1.15", delivery="2026-03-20"):

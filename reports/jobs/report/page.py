@@ -6,7 +6,7 @@ from typing import Any
 
 from reports.html import Page
 from reports.jobs.report import workbook
-from reports.jobs.report.digest import Digest, headline, total
+from reports.jobs.report.digest import Digest, headline
 from reports.jobs.report.sections import (
     barriers,
     books,
@@ -22,6 +22,7 @@ from reports.jobs.report.sections import (
     var,
 )
 from reports.result import Result
+from reports.rows import total
 from reports.store.journal import Journal, read, version_of
 
 
@@ -35,7 +36,7 @@ def files(result: Result, output: Path, journal: Journal, *, full: bool = False)
     return {"report.html": _page(digest).render(), "report.xlsx": workbook.render(digest, full=full)}
 
 
-def morning_page(result: Result) -> Page:
+def report_page(result: Result) -> Page:
     """The page alone. It compares a stored run with the days that are stored beside it."""
     output = result.folder.resolve().parent if result.folder else None
     return _page(Digest(result, output, journal_of(result, output, [])))
