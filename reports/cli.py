@@ -45,7 +45,7 @@ def _before_any_command(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads fill the cores, and starting more takes time
-    gc.set_threshold(2_000_000)  # importing makes many objects and no garbage; searching them is a tenth of a small run
+    gc.set_threshold(2_000_000)  # imports make many objects and no garbage; collecting costs a tenth of a small run
     sys.stdout, sys.stderr = streams.tolerant(sys.stdout), streams.tolerant(sys.stderr)
     try:
         app(prog_name="mrisk")
@@ -54,4 +54,4 @@ def main() -> None:
             terminal.report_unexpected_error()
         sys.exit(terminal.UNEXPECTED_ERROR)
     finally:
-        gc.freeze()  # nor need the interpreter search them on its way out
+        gc.freeze()  # spares the garbage collector's last pass, at exit

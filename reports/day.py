@@ -120,9 +120,7 @@ class Day:
         return not self.intake.trade_problems
 
     def manifest(self, command: str, **more: Any) -> dict[str, Any]:
-        """The manifest of a job on this day. It lists the inputs' warnings, and each proxied, fixed or carried
-        quote.
-        """
+        """The manifest of a job on this day, with the inputs' warnings and each proxied, fixed or carried quote."""
         quotes, factors = self.history.quotes, self.portfolio.factors
         used = {quote for name in factors for quote in self.history.inputs(name)}
         stand_ins = {
@@ -229,7 +227,7 @@ def read_day(
 ) -> Day:
     """Read the inputs, and add their faults to `problems`. It raises only if one of them cannot be read at all.
 
-    Positions in several files stay in parts if there is a `workspace`, which gives the place to keep a day's.
+    Positions in several files stay in parts if there is a `workspace`, which gives the folder to keep them in.
     """
     history, notes = problems.attempt(open_history, setup, market), list[str]()
     with progress.task("Reading the positions"):
@@ -276,7 +274,7 @@ def accept_day(day: Day, problems: Problems, *, allow_partial: bool, pricing: bo
 
 
 def _ready(book: Book, market: Market, tags: Sequence[str]) -> Book:
-    """A part that can be valued, and is blank in the tags that only other parts have."""
+    """Prepare a part for valuation, and give it blank columns for the tags that only other parts have."""
     if absent := [tag for tag in tags if tag not in book.details]:
         book = replace(book, details=book.details.assign(**dict.fromkeys(absent, "")))
     return prepared(book, market)

@@ -1,4 +1,4 @@
-"""Standard output and error that never stop a command, so that it ends with its own exit status."""
+"""Standard output and error that survive a closed pipe, so that a command ends with its own exit status."""
 
 import errno
 import io

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-Block = Callable[[float], Markup]  # given the share of its rows or points that there is room for
+Block = Callable[[float], Markup]  # renders a piece of a page, given the share of its rows or points that fit
 
 
 def tag(start: str, *content: Any, **attributes: Any) -> Markup:

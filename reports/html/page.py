@@ -19,7 +19,7 @@ from reports.html.tables import HtmlColumn, HtmlTable, Tone, inferred, shortened
 
 MOST_NAMES = 100_000
 MOST_BYTES = 9_500_000
-FIRST_ENTRIES, MOST_ENTRIES = 5, 200  # of a banner: in sight, and behind a click
+FIRST_ENTRIES, MOST_ENTRIES = 5, 200  # lines of a banner: shown at once, and after a click
 HERE = Path(__file__).parent
 BOOK_CHOOSER = Markup(
     '<label>Book <input id="book" list="books" value="ALL" autocomplete="off"></label><datalist id="books"></datalist>'

@@ -23,7 +23,7 @@ Tone = Literal["good", "warn", "bad", "plain"]
 
 BLANK = "\N{EN DASH}"
 LONGEST_TEXT = 2_000
-CELLS_FOR_BOOKS = 50_000  # that a table which follows the chosen book shares among the books
+CELLS_FOR_BOOKS = 50_000  # for all books together, in a table that follows the chosen book
 HIDDEN_DIGITS = re.compile("<td class=n title=[^>]*>")
 PLAIN_ROWS, PLAIN_BYTES = 100, 150_000  # a longer table that is tied to books has its later rows compressed
 SEARCH = Markup('<input type="search" placeholder="Search" aria-label="Search this table">')

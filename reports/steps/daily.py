@@ -40,7 +40,7 @@ def open_checked_day(
 ) -> tuple[Day, StressPlan]:
     """The day and its stress scenarios, or one InputError with every problem of the inputs and the settings.
 
-    With `cleanup`, positions in several files stay in parts, which wait beside the day's folder until it closes.
+    With `cleanup`, positions in several files stay in parts, in a temporary folder that `cleanup` deletes on exit.
     """
 
     def workspace(as_of: datetime.date) -> Workspace:
@@ -58,7 +58,7 @@ def open_checked_day(
     return day, stress_plan
 
 
-class Alone(NamedTuple):
+class ValuedDay(NamedTuple):
     """A day after the steps that read no earlier day."""
 
     day: Day
@@ -70,11 +70,11 @@ class Alone(NamedTuple):
 
 def run_steps(day: Day, stress_plan: StressPlan) -> Result:
     """Every table of the daily run."""
-    return steps_after_earlier_days(steps_alone(day, stress_plan))
+    return steps_after_earlier_days(steps_of_one_day(day, stress_plan))
 
 
-def steps_alone(day: Day, stress_plan: StressPlan) -> Alone:
-    """The steps that read no earlier day, so that many days may take them at once."""
+def steps_of_one_day(day: Day, stress_plan: StressPlan) -> ValuedDay:
+    """The steps that read no earlier day, so that a cluster can run them for many days at once."""
     result = new_result(day)
     risk = values.add(result, day)
     barrier_watch.add(result, day, risk)
@@ -84,11 +84,12 @@ def steps_alone(day: Day, stress_plan: StressPlan) -> Alone:
     simulation.add(result, day, var_run)
     coverage = stress.add(result, day, stress_plan)
     redemption_watch.add(result, day, risk, stress_plan)
-    return Alone(day, result, risk, var_run, coverage)
+    return ValuedDay(day, result, risk, var_run, coverage)
 
 
-def steps_after_earlier_days(alone: Alone) -> Result:
-    day, result, risk, var_run, coverage = alone
+def steps_after_earlier_days(valued: ValuedDay) -> Result:
+    """The steps that compare the day with stored ones, so the day before must be stored first."""
+    day, result, risk, var_run, coverage = valued
     explain.add(result, day, risk, var_run)
     limits.add(result, day, risk, var_run, coverage)  # after `explain`, whose P&L the stop-loss limits watch
     controls.add(result, day, risk, var_run)

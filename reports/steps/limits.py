@@ -55,7 +55,7 @@ def add(result: Result, day: Day, risks: Risks, var: VarRun, coverage: Coverage 
     earlier = ConsecutiveDays(day.output, day.as_of, result.manifest["warnings"])
     today = with_definitions(table, result.manifest["settings"])
     table["days_in_breach"] = days_in_breach(today, earlier)
-    # A count is open-ended if it would have grown, had the day that cannot be read been like today.
+    # A breach that reaches back to a damaged day may be older still, so its count says "or later".
     longer = days_in_breach(today, [*earlier, today]) if earlier.ended_at else table["days_in_breach"]
     or_later = (table["days_in_breach"] < longer).map({True: " or later", False: ""})
     tight = [limit for limit, used in zip(limits, table["utilisation"], strict=True) if used >= limit.warning]

@@ -18,7 +18,7 @@ LEAST_EXCESS = 0.5  # a book without risk has a VaR of zero, and its rounding is
 
 
 def add(result: Result) -> None:
-    """Add whatever the result does not say already."""
+    """Add the findings, warnings and tests not run that the result does not list already."""
     manifest = result.manifest
     limits = result["limits"]
     exceptions, elsewhere = var_exceptions(result, limits.loc[limits["measure"].isin(["var", "es"]), "book"])

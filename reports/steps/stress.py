@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from reports.day import Day
-from reports.jobs.evt.tails import size
+from reports.jobs.evt.tails import move_format
 from reports.result import Result
 from reports.wording import first_phrases
 from risk.book import TOTAL
@@ -38,7 +38,7 @@ def plan_for(day: Day) -> StressPlan:
 
 
 def add(result: Result, day: Day, plan: StressPlan) -> Coverage | None:
-    """Returns which risks the scenarios cover, or None if there is no scenario."""
+    """Add the stress and EVT tables. Return which risks the scenarios cover, or None if there is no scenario."""
     evt, settings, warnings = day.config.evt, day.config.stress, result.manifest["warnings"]
     result.tables |= stress_tables(day.portfolio, day.history, plan, settings.steps)
     coverage = add_coverage(result, result, day.history, plan)
@@ -85,8 +85,8 @@ def unmoved_warnings(scenarios: pd.DataFrame) -> list[str]:
 
 def drift_findings(table: pd.DataFrame) -> list[str]:
     return [
-        f"{row.underlying} {row.direction}: today's fit of {size(row.kind)(row.refit)} has drifted {row.drift:+.0%} "
-        f"from the approved {size(row.kind)(row.approved)}; review it with `mrisk evt`"
+        f"{row.underlying} {row.direction}: today's fit of {move_format(row.kind)(row.refit)} has drifted "
+        f"{row.drift:+.0%} from the approved {move_format(row.kind)(row.approved)}; review it with `mrisk evt`"
         for row in table[table["drifted"]].itertuples()
     ]
 

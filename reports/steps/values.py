@@ -60,7 +60,7 @@ def _of_part(book: Book, market: Market, space: Workspace) -> _ValuedPart:
         "ladders": tables.ladders(book, market),
     }
     pieces = {name: Piece.of(table, space) for name, table in by_trade.items()}
-    # A copy of the book is without what it has cached, which would double the file.
+    # `replace` drops the book's cached properties, which would double the file.
     kept = space.keep(risk if space.folder is None else replace(risk, book=replace(book), by_quantity=np.zeros(0)))
     return _ValuedPart(kept, sums, pieces, int((~by_trade["greek_checks"]["passed"]).sum()))
 

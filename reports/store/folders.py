@@ -87,6 +87,7 @@ def flush(path: Path) -> None:
 
 
 def _is_exchangeable(folder: Path, retiring: list[str]) -> bool:
+    """Whether the folder can be swapped whole: it holds only results, and can be renamed."""
     if not folder.exists():
         return True
     only_results = bool(retiring) and set(os.listdir(folder)) <= {*retiring, SUPERSEDED}
@@ -99,6 +100,7 @@ def _next_version(superseded: Path) -> str:
 
 
 def _complete(folder: Path) -> None:
+    """Finish a change that was committed, and delete one that was not."""
     for writing in beside(folder, WRITING), folder / WRITING:
         shutil.rmtree(writing, ignore_errors=True)
     if beside(folder, READY).exists():

@@ -1,4 +1,4 @@
-"""The record that only grows: every version of every stored day, and every comment and sign-off.
+"""The append-only journal: every version of every stored day, and every comment and sign-off.
 
 It lies beside the days, since a rerun replaces a day's folder. Each entry is a file of its own, which is renamed into
 place and never changed. A version without an entry, such as one that a killed run or an earlier release stored, is
@@ -108,7 +108,7 @@ def versions_in(
 ) -> Iterator[Version]:
     """The versions in a run's folder, oldest first, except those whose ids are `known`.
 
-    A repaired day keeps its damaged version for good, so that is named only if `name_superseded` asks for it.
+    A repaired day keeps its damaged version for ever, so `notes` names that only with `name_superseded`.
     """
     # `mrisk report` also puts what it replaces there, and that has no tables.
     earlier = [path.parent for path in folder.glob(f"{folders.SUPERSEDED}/*/limits.parquet")]
@@ -148,7 +148,7 @@ def append(output: Path, entry: Version | Signature) -> None:
 
 
 def id_of(manifest: Mapping[str, Any]) -> str:
-    """What tells a version from the day's others. Rebuilding its reports does not change it."""
+    """The id of one version of a day. Rebuilding its reports does not change it."""
     return _digest([manifest.get(key) for key in ("stored", "created", "inputs", "settings")])[:16]
 
 

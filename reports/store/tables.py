@@ -28,7 +28,7 @@ def write_frame(frame: pd.DataFrame, path: Path, complete: bool) -> None:
 
 
 def write_pieces(table: LongTable, path: Path, complete: bool, decimal: str | None = None) -> None:
-    """Each piece starts a new group of rows. With a `decimal` mark, figures that join text can be read back."""
+    """Each piece starts a new row group. Numbers in a column that other pieces make text get the `decimal` mark."""
     from risk.tables.plain import plain_texts  # reading a stored day need not wait for the reader's imports
 
     marked = {} if complete else {"complete": False}
@@ -110,7 +110,7 @@ def unreadable(path: Path, error: Exception | None = None) -> InputError:
 
 @dataclass(frozen=True)
 class StoredPiece:
-    """Some groups of rows of a stored table. `stamp` tells the file from that of a later rerun."""
+    """Some row groups of a stored table. `stamp`, the file's size and time, shows if a rerun has replaced it."""
 
     path: Path
     groups: list[int]

@@ -135,7 +135,7 @@ def _of_stored_runs(
         manifest["warnings"] += actual.table.notes
         if untested := [book for book in runs.books if book not in actual.pnl]:
             manifest["warnings"].append(f"not tested, as {actual.table.name} has no P&L for: {', '.join(untested)}")
-        # Only while hypothetical P&L was kept can a day of it be missing.
+        # A day without hypothetical P&L is an exception only between the first and the last day that have one.
         kept = table["date"].where(table["hypothetical"].notna()).groupby(table["book"])
         is_due = table["date"].between(kept.transform("min"), kept.transform("max"))
         table["hypothetical_exception"] = is_exception(table["hypothetical"], table["var"]) & is_due

@@ -20,7 +20,7 @@ HYPOTHETICAL_COLUMNS = ("hypothetical", "hypothetical_pnl")
 
 
 @dataclass(frozen=True)
-class Actual:
+class ActualPnl:
     """The user's P&L, as frames of dates x books. `hypothetical` is empty unless the file gives it."""
 
     table: Table
@@ -28,7 +28,7 @@ class Actual:
     hypothetical: pd.DataFrame
 
 
-def read_actual(source: Path | str | pd.DataFrame, books: list[str], options: ReadOptions | None) -> Actual:
+def read_actual(source: Path | str | pd.DataFrame, books: list[str], options: ReadOptions | None) -> ActualPnl:
     """Rows of date, book and pnl, or a date and one column for each book. A book that is not given is summed."""
     expected = ["date", "book", *PNL_COLUMNS, *HYPOTHETICAL_COLUMNS, *books]
     total = {} if "Total" in books else {"Total": TOTAL}
@@ -55,7 +55,7 @@ def read_actual(source: Path | str | pd.DataFrame, books: list[str], options: Re
 
     given = by_book(amounts) if amounts else pd.DataFrame(columns, dates)
     hypothetical = by_book(next((name for name in HYPOTHETICAL_COLUMNS if name in table), None))
-    return Actual(table, _with_parents(given, books), _with_parents(hypothetical, books))
+    return ActualPnl(table, _with_parents(given, books), _with_parents(hypothetical, books))
 
 
 def _with_parents(pnl: pd.DataFrame, books: list[str]) -> pd.DataFrame:
@@ -101,7 +101,7 @@ class StoredRuns:
         frames = [run[table].assign(run=day) for day, run in self.runs.items() if table in run]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
-    def calendar(self, history: History, actual: Actual | None, end: datetime.date) -> pd.DataFrame:
+    def calendar(self, history: History, actual: ActualPnl | None, end: datetime.date) -> pd.DataFrame:
         """Each date to test, with the run before it. A run is due on every scenario day."""
         due = self.days.union(pd.DatetimeIndex(history.scenario_days))
         dates = due.union(actual.pnl.index) if actual else due
@@ -109,10 +109,10 @@ class StoredRuns:
         dates = dates[(dates > min(self.runs)) & (dates <= last)]
         return pd.DataFrame({"date": dates, "run": due[due.searchsorted(dates) - 1]})
 
-    def rows(self, calendar: pd.DataFrame, actual: Actual | None, es_confidence: float) -> pd.DataFrame:
-        """A method or book is tested from its first stored VaR to its last. What is missing in between is NaN.
+    def rows(self, calendar: pd.DataFrame, actual: ActualPnl | None, es_confidence: float) -> pd.DataFrame:
+        """The table `backtest`. A method or book is tested from its first stored VaR to its last.
 
-        A book that had no trades in a run had a VaR of zero, and owes no P&L.
+        What is missing in between is NaN. A book that had no trades in a run had a VaR of zero, and needs no P&L.
         """
         keys, var = ["method", "book", "confidence"], self.var[self.var["measure"] == "var"]
         var = var[var["book"].isin(actual.pnl.columns)] if actual else var

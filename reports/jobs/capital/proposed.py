@@ -18,7 +18,7 @@ NEEDED_TABLES = ("capital_sensitivities", "capital_residual")
 
 
 def is_capital_shown_unasked(day: Day, proposed: Book, notes: list[str]) -> bool:
-    """It is if the day's capital is stored or the config has a section for it, unless a commodity lacks a bucket."""
+    """True if the day's capital is stored or the config has a section for it, unless a commodity lacks a bucket."""
     is_stored = store.command_in(folder_for(day.setup, "capital", day.as_of, None)) == "capital"
     if not is_stored and "capital" not in day.config.model_fields_set:
         return False
@@ -35,7 +35,7 @@ def capital_with_trades(
     why_stale: Callable[[Result], str],
     notes: list[str],
 ) -> dict[str, pd.DataFrame]:
-    """Only the proposed trades are priced if the day's stored capital still stands; otherwise `priceable` is too."""
+    """The capital tables with the proposed trades. The day's book is priced only if its stored capital is stale."""
     rules, folder = rules_of(day), folder_for(day.setup, "capital", day.as_of, None)
     added = Holdings.of(proposed, table, day.market, rules)
     notes += [f"proposed trades: {note}" for note in added.notes]

@@ -1,4 +1,4 @@
-"""The charge from VaR, taken from the stored runs, with a note on whatever they lack."""
+"""The older Basel charge from VaR and stressed VaR, taken from the stored runs, with a note on whatever they lack."""
 
 from typing import NamedTuple
 

@@ -36,7 +36,7 @@ def label(*names: str) -> str:
 
 
 def choices_in_words(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """Each reading that the figures rest on, with the name of its setting."""
+    """Each interpretation of the rules that the figures rest on, with the name of its setting."""
 
     def shown(choice: Any) -> str:
         if isinstance(choice, bool):

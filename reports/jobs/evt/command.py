@@ -56,11 +56,11 @@ def command(
 
 
 def _say_levels(result: "Result") -> None:
-    from reports.jobs.evt.tails import size
+    from reports.jobs.evt.tails import move_format
 
     levels, peaks, rows = result["evt"], result["evt_peaks"], []
     for (name, direction), methods in levels.groupby(["underlying", "direction"], sort=False):
-        pot, shown = methods.iloc[0], size(methods["kind"].iloc[0])
+        pot, shown = methods.iloc[0], move_format(methods["kind"].iloc[0])
         seen = peaks[(peaks["underlying"] == name) & (peaks["direction"] == direction) & (peaks["method"] == "pot")]
         maxima = shown(methods["move"].iloc[1]) if len(methods) > 1 else "-"
         record = f"{shown(seen['move'].iloc[0])} {seen['end'].iloc[0]:%Y-%m}"

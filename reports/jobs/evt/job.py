@@ -1,4 +1,4 @@
-"""The tail study, and the limits that follow from it."""
+"""`mrisk evt`: extreme value theory on each price's tails, and the stress limits that follow from it."""
 
 import datetime
 from collections.abc import Sequence
@@ -93,7 +93,7 @@ def evt(
 
         result.tables["evt_second_opinion"] = second_opinion(plan.fits, settings)
     result.manifest["warnings"] += plan.warnings
-    _judge(result)
+    _report_poor_fits(result)
     if stress.approved and stress.approved.answers(settings):
         result.tables["evt_drift"] = drift(stress.approved, result["evt"], stress.drift)
         result.findings += drift_findings(result["evt_drift"])
@@ -116,6 +116,7 @@ def evt(
 
 
 def _overridden(setup: Setup, changes: dict[str, Any], appetite: Any, loss: Any) -> tuple[Setup, EvtSettings]:
+    """The setup with the call's arguments in place of the config's, checked as a config would be."""
     config, given = setup.config, {key: value for key, value in changes.items() if value is not None}
     section = (config.evt.model_dump() if config.evt else {}) | given
     listed = section.get("underlyings", [])
@@ -132,8 +133,8 @@ def _overridden(setup: Setup, changes: dict[str, Any], appetite: Any, loss: Any)
     return replace(setup, config=config.model_copy(update=update)), settings
 
 
-def _judge(result: Result) -> None:
-    """Report poor fits. Stress shocks come from peaks over threshold, so block maxima give only warnings."""
+def _report_poor_fits(result: Result) -> None:
+    """Stress shocks come from peaks over threshold, so block maxima give only warnings."""
     warnings = result.manifest["warnings"]
     warnings += warnings_of(result["evt"])
     for row in result["evt_fit"].query("not passed").itertuples():
@@ -150,7 +151,7 @@ def _judge(result: Result) -> None:
 def _add_losses(
     result: Result, day: Day, plan: StressPlan, settings: EvtSettings, losses: dict[str, float]
 ) -> tuple[dict[str, pd.DataFrame], Coverage | None]:
-    """Returns the tables that limits are read from, and what the scenarios cover."""
+    """Add the stress losses. Return the tables that limits are read from, and which risks the scenarios cover."""
     tables = stress_tables(day.book, day.history, plan, day.config.stress.steps)
     result.tables |= {"stress": tables["stress"].drop(columns="point"), "stress_scenarios": tables["stress_scenarios"]}
     result.manifest["warnings"] += unmoved_warnings(tables["stress_scenarios"])

@@ -3,7 +3,7 @@
 from reports.config import joint_moves
 from reports.html import Chart, Page, money, number, percent, text
 from reports.jobs.evt.paper import add_decision
-from reports.jobs.evt.tails import add_evidence, add_levels, years
+from reports.jobs.evt.tails import add_evidence, add_levels, format_years
 from reports.result import Result
 from risk.book import TOTAL
 from risk.market.factors import factor
@@ -53,7 +53,8 @@ def _add_losses(page: Page, result: Result) -> None:
         table = result["reverse_stress"]
         page.table(
             table.assign(
-                moves=table["moves"] + table["note"], period=table["return_period"].map(years, na_action="ignore")
+                moves=table["moves"] + table["note"],
+                period=table["return_period"].map(format_years, na_action="ignore"),
             ),
             {"book": text("Book"), "loss": money("Loss", currency), "scenario": text("Direction")}
             | {"period": text("Once in so many years"), "moves": text("Prices move by")},

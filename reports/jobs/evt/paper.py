@@ -73,7 +73,7 @@ def _worst(result: Result) -> pd.Series:
 
 
 def _steps(result: Result) -> list[tuple[str, str]]:
-    """For each underlying, the way from its extreme moves to its position limit."""
+    """For each underlying, how its position limit follows from its extreme moves, in words."""
     currency, appetite, steps = result.manifest["currency"], result.manifest["settings"]["appetite"], []
     for row in result["proposed_positions"].itertuples():
         levels = rows_with(result["evt"], underlying=row.underlying, method="pot")

@@ -60,7 +60,7 @@ def review(
     `day` has the config's own settings, and `risks` the book's Greeks, exposures and losses in the study's scenarios.
     """
     gaps, notes = material_gaps(proposed, coverage), result.manifest["warnings"]
-    now = _measured(current, day, _as_the_run_has_it(current, day, risks, notes) if day else {}, [""] * len(current))
+    now = _measured(current, day, _daily_run_tables(current, day, risks, notes) if day else {}, [""] * len(current))
     then = _measured(proposed, day, risks, gaps)
     now["book"] = now["book"].map(book_spellings(now["book"], then["book"])).astype("str")
     then["limit"] = labels_as_in(current, proposed)
@@ -96,7 +96,7 @@ def _measured(
     return table.assign(status=table["status"].mask(table["value"].isna(), "not measured"))
 
 
-def _as_the_run_has_it(
+def _daily_run_tables(
     limits: Sequence[Limit], day: Day, risks: Mapping[str, pd.DataFrame], notes: list[str]
 ) -> dict[str, pd.DataFrame]:
     """The tables that the current limits are read from. Their stress is the daily run's, not the study's."""

@@ -1,4 +1,4 @@
-"""The tail study on a page: the levels, and the evidence for each."""
+"""EVT return levels and the evidence for each, as evt.html, the morning report and the terminal show them."""
 
 from collections.abc import Mapping
 
@@ -12,12 +12,13 @@ SETTINGS = {"threshold": "Threshold (quantile)", "start": "First day", "cluster_
 TAIL = {"underlying": text("Underlying"), "direction": text("Direction")}
 
 
-def size(kind: str, label: str = "") -> HtmlColumn:
+def move_format(kind: str, label: str = "") -> HtmlColumn:
     """The format of a move: log moves in percent, and absolute ones in the price's units."""
     return percent(label, 2) if kind == "log" else number(label, 2)
 
 
-def years(period: float) -> str:
+def format_years(period: float) -> str:
+    """A return period to two or three significant digits."""
     if period == float("inf"):
         return "never"
     if period < 10:
@@ -31,7 +32,7 @@ def reverse_stress_lines(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     for row in tables["reverse_stress"].drop_duplicates("book").itertuples() if "reverse_stress" in tables else ():
         what = f"{row.book} loses {row.loss:,.0f}"
         if row.most_plausible:
-            lines.append(f"{what} once in {years(row.return_period)} years. {row.scenario}: {row.moves}.")
+            lines.append(f"{what} once in {format_years(row.return_period)} years. {row.scenario}: {row.moves}.")
         else:
             lines.append(f"{what} in no move that the data can speak for.")
     return lines
@@ -48,7 +49,7 @@ def add_levels(page: Page, tables: Mapping[str, pd.DataFrame], *, tiles: bool = 
     if tiles:
         page.tiles(*(_tile(row) for _, row in levels.query("method == 'pot'").head(8).iterrows()))
     for kind, rows in levels.groupby("kind", sort=False):
-        sizes = {name: size(kind, name.capitalize()) for name in ("move", "lower", "upper")}
+        sizes = {name: move_format(kind, name.capitalize()) for name in ("move", "lower", "upper")}
         rest = {"shape": number("Shape", 2), "peaks": number("Peaks", 0), "years": number("Years", 1)}
         page.table(
             _named(rows),
@@ -57,7 +58,7 @@ def add_levels(page: Page, tables: Mapping[str, pd.DataFrame], *, tiles: bool = 
             source="evt.parquet",
         )
     for kind, rows in tables["evt_drift"].groupby("kind") if "evt_drift" in tables else ():
-        columns = {"approved": size(kind, "Approved, used in stress"), "refit": size(kind, "Today's fit")}
+        columns = {"approved": move_format(kind, "Approved, used in stress"), "refit": move_format(kind, "Today's fit")}
         columns |= {"drift": percent("Drift"), "drifted": status("To review", {True: "bad", False: "good"})}
         page.table(rows, TAIL | columns, title="Against the approved moves")
 
@@ -87,7 +88,7 @@ def add_evidence(page: Page, tables: Mapping[str, pd.DataFrame]) -> None:
     checks = tables["evt_fit"].merge(tables["evt_second_opinion"], on=[*TAIL, "method"])
     kinds = checks["underlying"].map(tables["evt"].groupby("underlying")["kind"].first())
     for name in "move", "pyextremes":
-        checks[name] = [size(kind)(value) for kind, value in zip(kinds, checks[name], strict=True)]
+        checks[name] = [move_format(kind)(value) for kind, value in zip(kinds, checks[name], strict=True)]
     columns = {
         "method": text("Method"),
         "anderson_darling_p": number("Anderson-Darling p", 3),
@@ -122,16 +123,16 @@ def _of_tail(table: pd.DataFrame, level: pd.Series, **more: str) -> pd.DataFrame
 
 
 def _tile(level: pd.Series) -> Tile:
-    shown = size(level.kind)
+    shown = move_format(level.kind)
     return Tile(
         f"{level.underlying} {level.direction}", shown(level.move), f"{shown(level.lower)} to {shown(level.upper)}"
     )
 
 
 def _add_episodes(page: Page, level: pd.Series, episodes: pd.DataFrame) -> None:
-    shown = size(level.kind, "Move")
+    shown = move_format(level.kind, "Move")
     page.table(
-        episodes.assign(**{name: episodes[name].map(years) for name in ("return_period", "normal_period")}),
+        episodes.assign(**{name: episodes[name].map(format_years) for name in ("return_period", "normal_period")}),
         {
             "start": day("From"),
             "end": day("To"),
@@ -176,7 +177,7 @@ def _threshold_charts(level: pd.Series, scan: pd.DataFrame) -> list[Chart]:
 
 def _add_sensitivity(page: Page, level: pd.Series, rows: pd.DataFrame) -> None:
     values = rows["value"] + rows["chosen"].map({True: " (chosen)", False: ""})
-    sizes = {name: size(level.kind, name.capitalize()) for name in ("move", "lower", "upper")}
+    sizes = {name: move_format(level.kind, name.capitalize()) for name in ("move", "lower", "upper")}
     page.table(
         rows.assign(setting=rows["setting"].map(SETTINGS), value=values),
         {"setting": text("Choice"), "value": text("Value"), **sizes, "change": percent("Change")}

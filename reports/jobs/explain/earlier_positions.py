@@ -1,4 +1,4 @@
-"""A stored day's positions, dealt out so that each ticket meets today's part that holds its id."""
+"""Regroup a stored day's positions by today's parts, since a ticket may have changed files overnight."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,38 +24,38 @@ class EarlierRows(NamedTuple):
     reported: pd.DataFrame
 
 
-class Share(NamedTuple):
-    """What one stored part gives to one of today's."""
+class KeptRows(NamedTuple):
+    """The rows of one stored part that belong with one of today's, and how many they are."""
 
     kept: Kept[EarlierRows]
     rows: int
 
     @classmethod
-    def of(cls, rows: EarlierRows, space: Workspace) -> "Share":
+    def of(cls, rows: EarlierRows, space: Workspace) -> "KeptRows":
         return cls(space.keep(rows) if len(rows.booked) else Kept(), len(rows.booked))
 
 
-def dealt_out(stored: Result, day: Day) -> list[list[Share]]:
+def rows_by_part(stored: Result, day: Day) -> list[list[KeptRows]]:
     """For each of today's parts, its rows from each stored part. Tickets that have gone are spread over the parts."""
     ids, space = day.parts.ids, day.portfolio.space
     if len(day.portfolio.books) == 1:
-        return [[Share.of(EarlierRows(stored["booked"], stored["valuations"][REPORTED]), space)]]
+        return [[KeptRows.of(EarlierRows(stored["booked"], stored["valuations"][REPORTED]), space)]]
 
-    def deal(number: int, frames: tuple[Frame, Frame]) -> list[Share]:
+    def regroup(number: int, frames: tuple[Frame, Frame]) -> list[KeptRows]:
         rows = EarlierRows(frames[0].get(), frames[1].get()[REPORTED])
-        # As text, as the reader has it: `booked` keeps a column of whole numbers as it came.
+        # Today's ids were hashed as text, but `booked` stores ids that are whole numbers as numbers.
         texts = (pd.Series(raw_from_frame(own[["trade_id"]], "").columns[0].texts, dtype="str") for own in rows)
-        homes = [_homes(hashes_of(own), ids, number % len(ids)) for own in texts]
+        homes = [_parts_holding(hashes_of(own), ids, number % len(ids)) for own in texts]
         return [
-            Share.of(EarlierRows(*(own[home == part] for own, home in zip(rows, homes, strict=True))), space)
+            KeptRows.of(EarlierRows(*(own[home == part] for own, home in zip(rows, homes, strict=True))), space)
             for part in range(len(ids))
         ]
 
     frames = list(zip(stored.frames("booked", space), stored.frames("valuations", space), strict=True))
-    return [list(own) for own in zip(*space.map(deal, range(len(frames)), frames), strict=True)]
+    return [list(own) for own in zip(*space.map(regroup, range(len(frames)), frames), strict=True)]
 
 
-def _homes(hashes: np.ndarray, ids: Sequence[Kept[np.ndarray]], otherwise: int) -> np.ndarray:
+def _parts_holding(hashes: np.ndarray, ids: Sequence[Kept[np.ndarray]], otherwise: int) -> np.ndarray:
     """The part that holds each id. The search starts from `otherwise`, since most trades stay in their file."""
     homes, sought = np.full(len(hashes), otherwise), np.argsort(hashes)
     for part in np.roll(np.arange(len(ids)), -otherwise).tolist():

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from reports.day import Day, as_typed
-from reports.jobs.explain.earlier_positions import EarlierRows, Share, dealt_out
+from reports.jobs.explain.earlier_positions import EarlierRows, KeptRows, rows_by_part
 from reports.long_table import Frame
 from reports.result import Result
 from reports.steps.values import Risks
@@ -66,7 +66,7 @@ def stored_date(stored: Result) -> datetime.date:
 def _load(terms: pd.DataFrame, history: History, day: Day, name: str, refused: Any = (), books: Any = ()) -> LoadedBook:
     """Load stored positions. It is an error if a trade is refused now that is not among the ids `refused` then."""
     table = reopen_positions(terms, as_typed(day.config), name)
-    if len(refused):  # not every fault is sought again
+    if len(refused):  # `vetted` skips some checks, which would now accept these trades
         table.refuse(table.text("trade_id").isin(refused).to_numpy(), None, "was refused on that day")
     loaded = read_book(table, history, day.config, books=books, vetted=True)
     trades = loaded.book.trades
@@ -91,7 +91,7 @@ def _emptied(side: ValuationDay) -> ValuationDay:
 
 
 class _Change(NamedTuple):
-    """What became of the tickets of one of today's parts, and of the earlier ones that were dealt to it."""
+    """The change in value of one of today's parts, against the earlier day's tickets that belong with it."""
 
     trades: Piece  # of the table `explain_trades`
     sums: pd.DataFrame  # of those rows, by book
@@ -129,7 +129,7 @@ class TwoDays:
 
     @classmethod
     def of(cls, day: Day, before: ValuationDay) -> "TwoDays":
-        """For a day in one part."""
+        """Compare with an earlier day that is not stored. Today's positions must be one part."""
         with progress.task(f"Explaining the change since {before.history.as_of}"):
             return cls(day, before.history, [_Change.of(before, side_of(day), day)])
 
@@ -145,23 +145,23 @@ class TwoDays:
         space.share(history)
         tags, books = stored.manifest["tags"], stored["var"]["book"].unique().tolist()
         earlier = partial(_stored_side, history=history, day=day, tags=tags, books=books)
-        dealt = dealt_out(stored, day)
+        earlier_rows = rows_by_part(stored, day)
         # A table without rows cannot be read. So a part whose tickets are all new reads another's, and drops them.
-        spare = min((share for own in dealt for share in own if share.rows), key=lambda share: share.rows)
+        spare = min((share for own in earlier_rows for share in own if share.rows), key=lambda share: share.rows)
 
         def of_part(
-            book: Book, table: Table, risk: TradeRisk | None, terms: pd.DataFrame | None, shares: Sequence[Share]
+            book: Book, table: Table, risk: TradeRisk | None, terms: pd.DataFrame | None, shares: Sequence[KeptRows]
         ) -> _Change:
             own = [share.kept.get() for share in shares if share.rows]
             before = earlier(own) if own else _emptied(earlier([spare.kept.get()]))
             terms = positions_frame(table) if terms is None else terms
             return _Change.of(before, ValuationDay(day.history, book, terms, risk.pv if risk else None), day)
 
-        # Where the rows as booked are the legs themselves, they need not be typed again.
+        # Where no ticket was split into legs, the table `booked` is reused instead of being built again.
         given = zip_longest(booked, day.parts.tables, day.parts.booked)
         frames = [frame if legs is rows else None for frame, legs, rows in given]
         with progress.task(f"Explaining the change since {since}"):
-            parts = day.portfolio.map(of_part, day.parts.tables, risks or [None] * count, frames, dealt)
+            parts = day.portfolio.map(of_part, day.parts.tables, risks or [None] * count, frames, earlier_rows)
             return cls(day, history, list(parts), stored)
 
     @property
@@ -216,7 +216,7 @@ class TwoDays:
 
     @cached_property
     def _changes(self) -> list[str]:
-        """What changed in the model or the history since the stored run. It must not be blamed on the positions."""
+        """What changed in the model or the history since the stored run. Its effect is no change in positions."""
         assert self.stored is not None
         then, settings = self.stored.manifest, self.day.config.model_dump(mode="json", by_alias=True)
         changes = changes_since(then, settings, NOT_OF_THE_MODEL)
@@ -249,6 +249,7 @@ class TwoDays:
 
 
 def chosen_figures(var: pd.DataFrame, settings: VarSettings) -> pd.Series:
+    """The values of the table `var` for the methods and horizons in `settings`."""
     return var[var["method"].isin(settings.methods) & var["horizon"].isin(settings.horizon)].set_index(KEYS)["value"]
 
 

@@ -18,14 +18,14 @@ def command(
 ) -> None:
     """Write a config.yaml: for your own files, or with an example book and market data."""
     from reports.jobs.init.job import init
-    from reports.jobs.init.questions import ASKS
+    from reports.jobs.init.questions import QUESTION_MARKER
 
     if further and not files:
         raise InputError("put --from before the names of your files")
     config = init(folder, [*(files or ()), *(further or ())])
     if not files:
         terminal.say(f"Wrote {config} with the example book and market data. Next:")
-    elif asked := config.read_text("utf-8").count(ASKS):
+    elif asked := config.read_text("utf-8").count(QUESTION_MARKER):
         terminal.say(f"Wrote {config} with {counted(asked, 'question')}. Answer there, and then:")
     else:
         terminal.say(f"Wrote {config}, and nothing is left open. Next:")

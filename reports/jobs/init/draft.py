@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reports.jobs.init.market import draft_source
 from reports.jobs.init.positions import draft_positions, holds_trades, open_export
-from reports.jobs.init.questions import ASKS, about, indented, question, scalar
+from reports.jobs.init.questions import QUESTION_MARKER, indented, question, questions_about, scalar
 from risk.market.sources import overrides
 from risk.problems import InputError, Problem
 from risk.tables.names import name_key
@@ -19,7 +19,7 @@ _DAY = re.compile(r"(?<!\d)(?:19|20)\d\d[-_]?\d\d[-_]?\d\d(?!\d)")
 
 
 def draft_config(folder: Path, files: Sequence[Path]) -> str:
-    """The text of a config in `folder`. The files stay where they are, and each is told by its columns."""
+    """The text of a config in `folder`. The files stay where they are, and their columns tell what each holds."""
     if missing := [path for path in files if not is_there(path)]:
         raise InputError(Problem("there is no such file; check the path", str(path)) for path in missing)
     positions, corrections, market = list[str](), list[str](), list[str]()
@@ -61,14 +61,14 @@ def is_there(path: Path) -> bool:
 
 
 def last_questions(config: Path) -> str:
-    """What a check of the drafted config refuses, unless there are questions to answer first."""
+    """Comments on what `mrisk check` refuses in the drafted config, unless it has open questions already."""
     from reports.jobs.check.job import check
 
     try:
         check(config)
     except InputError as error:
-        if ASKS not in config.read_text("utf-8"):
-            return "\n".join(["", *about(error.problems), ""])
+        if QUESTION_MARKER not in config.read_text("utf-8"):
+            return "\n".join(["", *questions_about(error.problems), ""])
     return ""
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reports.jobs.init.questions import MOST_ASKED, about, question, scalar, section
+from reports.jobs.init.questions import MOST_ASKED, question, questions_about, scalar, section
 from risk.market.conventions import Conventions
 from risk.market.kinds import Kind
 from risk.market.settings import MarketSettings, MarketSource
@@ -23,7 +23,7 @@ def draft_source(entry: str, folder: Path) -> list[str]:
     try:
         market = read_files(conventions, None, folder, (), unit="decimal")
     except InputError as error:
-        return about(error.problems)
+        return questions_about(error.problems)
     origins = [origin for file in market.files for origin in file.origins]
     plain = [one for one in origins if not one.ticker.vendor and conventions.in_percent(one.quoted)]
     lines = _unit(plain, has_tickers=any(one.ticker.vendor and conventions.in_percent(one.quoted) for one in origins))
@@ -44,7 +44,7 @@ def draft_source(entry: str, folder: Path) -> list[str]:
             "columns", [f"# {scalar(name)}: {_proposal(name, conventions)}" for name in list(left_out)[:MOST_ASKED]]
         )
     problems = market.problems if origins or not left_out else []  # that nothing is read has been asked about
-    return lines + about([*problems, *(problem for file in market.files for problem in file.series.problems)])
+    return lines + questions_about([*problems, *(problem for file in market.files for problem in file.series.problems)])
 
 
 def _unit(plain: list[Origin], *, has_tickers: bool) -> list[str]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reports.jobs.init.questions import about, question, scalar, section
+from reports.jobs.init.questions import question, questions_about, scalar, section
 from risk.positions.columns import REQUIRED, SHARED, SYNONYMS
 from risk.products import registry
 from risk.products.assembly import product_columns
@@ -59,7 +59,7 @@ def draft_positions(table: Table) -> list[str]:
                 answers = (f"{scalar(theirs)}: {ours}" for theirs in choices or ["Its header"])
                 columns += question(f"which column holds {ours}" + ", if any" * (ours not in REQUIRED) + "?", *answers)
     values = section("values", section("product", _product_codes(table, mapped.get("product", "product"))))
-    return [*section("columns", columns), *values, *about(table.problems)]
+    return [*section("columns", columns), *values, *questions_about(table.problems)]
 
 
 def _product_codes(table: Table, column: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Lines of a config that is being drafted. What is not decided is a comment that asks, above the lines to fill in."""
+"""Lines of a config that is being drafted. An open choice is a question in a comment, above its answers."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import yaml
 
 from risk.problems import Problem, folded
 
-ASKS = "# QUESTION: "
+QUESTION_MARKER = "# QUESTION: "
 MOST_ASKED = 12
 # The settings that a reader's message may ask for, each with its choices.
 CHOICES = {
@@ -28,12 +28,12 @@ CHOICES = {
 def question(text: str, *answers: str) -> list[str]:
     words = "".join(sign if sign.isprintable() else " " for sign in text)
     return [
-        *textwrap.wrap(words, 110, initial_indent=ASKS, subsequent_indent="#   "),
+        *textwrap.wrap(words, 110, initial_indent=QUESTION_MARKER, subsequent_indent="#   "),
         *(f"# {line}" for line in answers),
     ]
 
 
-def about(problems: Sequence[Problem]) -> list[str]:
+def questions_about(problems: Sequence[Problem]) -> list[str]:
     """A question for each kind of problem, with a line for each choice of the setting that it names."""
     lines, offered = [], set[str]()
     for text in folded(problems)[:MOST_ASKED]:

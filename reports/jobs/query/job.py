@@ -84,6 +84,7 @@ def _readable(paths: dict[date, Path], read: Callable[[Path], Any]) -> dict[date
 
 
 def _catalogue(output: Path) -> tuple[dict[str, dict[date, Path]], list[dict]]:
+    """Each table's file for each day, and the rows of the table `runs`."""
     files: dict[str, dict[date, Path]] = {}
     runs = []
     for folder in [output, *sorted(output.glob("[a-z]*/"))]:
@@ -104,6 +105,7 @@ def _catalogue(output: Path) -> tuple[dict[str, dict[date, Path]], list[dict]]:
 
 
 def _across_days(paths: dict[date, Path]) -> ds.Dataset:
+    """One table's files as a data set with the column `as_of`. A day that has no column `complete` is complete."""
     schemas = [read_schema(path) for path in paths.values()]
     kinds = defaultdict(set)
     for schema in schemas:

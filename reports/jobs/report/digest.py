@@ -1,4 +1,4 @@
-"""The views of a run that the page and the workbook share."""
+"""A run's tables, sorted and joined as both report.html and report.xlsx show them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -30,8 +30,8 @@ from risk.tables.cells import TEXT
 RECENTLY = pd.Timedelta(days=31)
 MOST_RANKED = 1_000  # trades of one book
 BASIS = ["method", "confidence", "horizon"]
-PARTS = ["component_var", "component_es"]
-ADDED_COLUMNS = {"delta_unit", "delta_value", *PARTS, "trades"}
+COMPONENTS = ["component_var", "component_es"]
+ADDED_COLUMNS = {"delta_unit", "delta_value", *COMPONENTS, "trades"}
 TRADE_TABLES = "valuations", "trade_attribution"
 
 Outcome = TypeVar("Outcome")
@@ -53,6 +53,7 @@ def headline(result: Result) -> dict[str, Any]:
 
 
 def on_basis(table: pd.DataFrame, measure: str, basis: dict[str, Any]) -> pd.DataFrame:
+    """The rows of VaR or ES that have the method, confidence and horizon of `basis`."""
     return rows_with(table, measure=measure, **{key: basis[key] for key in BASIS if key in table})
 
 
@@ -161,13 +162,13 @@ class Digest:
         return TradeRows.of(*tables, tags=self.manifest["tags"], factors=self.manifest["factors"])
 
     @cached_property
-    def _survey(self) -> tuple["TradeRows", pd.Series]:
+    def _shortlist_and_counts(self) -> tuple["TradeRows", pd.Series]:
         is_whole, kept, counts = "valuations" not in self.result.long, None, []
 
-        def survey(part: TradeRows) -> tuple[TradeRows, pd.Series]:
+        def of_part(part: TradeRows) -> tuple[TradeRows, pd.Series]:
             return part if is_whole else part.shortlist(), part.rows.groupby(["product", "model"], observed=True).size()
 
-        for named, count in self.of_each_part(survey):
+        for named, count in self.of_each_part(of_part):
             counts.append(count)
             kept = named if kept is None else TradeRows.joined([kept, named]).shortlist()
         assert kept is not None
@@ -176,23 +177,23 @@ class Digest:
     @property
     def trades(self) -> "TradeRows":
         """The trades that the report may name. Of positions in several files, those are the largest and the refused."""
-        return self._survey[0]
+        return self._shortlist_and_counts[0]
 
     @property
     def models(self) -> pd.Series:
         """The number of trades by product and model."""
-        return self._survey[1]
+        return self._shortlist_and_counts[1]
 
 
 @dataclass(frozen=True, eq=False)
 class TradeRows:
     """Rows of valuations.parquet, with the unit and the value of delta.
 
-    `parts` has each one's component VaR and ES of the whole firm, with the trade's own book.
+    `components` has each one's component VaR and ES of the whole firm, with the trade's own book.
     """
 
     rows: pd.DataFrame
-    parts: pd.DataFrame
+    components: pd.DataFrame
 
     @classmethod
     def of(
@@ -201,34 +202,35 @@ class TradeRows:
         rows = valuations.rename(columns={tag: f"{tag}_tag" for tag in tags if tag in ADDED_COLUMNS})
         value = (rows["delta"] * rows["spot"] * rows["fx_rate"]).mask(rows["delta"] == 0, 0.0)
         rows = rows.assign(delta_unit=_delta_units(rows["underlying"], factors), delta_value=value)
-        parts = pd.DataFrame() if attributed is None else total(attributed)
-        return cls(rows, parts.assign(book=parts["trade_book"]) if len(parts) else parts)
+        components = pd.DataFrame() if attributed is None else total(attributed)
+        return cls(rows, components.assign(book=components["trade_book"]) if len(components) else components)
 
     @classmethod
     def joined(cls, pieces: Iterable["TradeRows"]) -> "TradeRows":
-        rows, parts = zip(*((piece.rows, piece.parts) for piece in pieces), strict=True)
-        return cls(pd.concat(rows, ignore_index=True), pd.concat(parts, ignore_index=True))
+        rows, components = zip(*((piece.rows, piece.components) for piece in pieces), strict=True)
+        return cls(pd.concat(rows, ignore_index=True), pd.concat(components, ignore_index=True))
 
     def shortlist(self) -> "TradeRows":
         """Only each book's largest trades, and the refused ones."""
         rows = self.rows.take(np.union1d(self.ranking, np.flatnonzero(self.rows["status"] == "refused")))
-        return TradeRows(rows, self.parts.take(same_trades(self.parts, rows)[0]) if len(self.parts) else self.parts)
+        own = self.components.take(same_trades(self.components, rows)[0]) if len(self.components) else self.components
+        return TradeRows(rows, own)
 
-    def with_parts(self, trades: pd.DataFrame) -> pd.DataFrame:
+    def with_components(self, trades: pd.DataFrame) -> pd.DataFrame:
         """Add each trade's component VaR and ES. Pass only the trades that are shown, as a large join is slow."""
-        if self.parts.empty:
+        if self.components.empty:
             return trades
-        rows, places = same_trades(self.parts, trades)
-        figures = np.full((len(PARTS), len(trades)), np.nan)
-        figures[:, places] = [self.parts[name].to_numpy()[rows] for name in PARTS]
-        return trades.assign(**dict(zip(PARTS, figures, strict=True)))
+        rows, places = same_trades(self.components, trades)
+        figures = np.full((len(COMPONENTS), len(trades)), np.nan)
+        figures[:, places] = [self.components[name].to_numpy()[rows] for name in COMPONENTS]
+        return trades.assign(**dict(zip(COMPONENTS, figures, strict=True)))
 
     @cached_property
     def ranking(self) -> np.ndarray:
         """The row numbers of each book's largest trades, largest first: by component ES, or else by delta."""
-        if self.parts.empty:
+        if self.components.empty:
             return _largest(self.rows["book"], self.rows["delta_value"].to_numpy())
-        top = self.parts.take(_largest(self.parts["book"], self.parts["component_es"].to_numpy()))
+        top = self.components.take(_largest(self.components["book"], self.components["component_es"].to_numpy()))
         (rows, places), sizes = same_trades(self.rows, top), np.full(len(self.rows), np.nan)
         sizes[rows] = top["component_es"].to_numpy()[places]
         return _largest(self.rows["book"], sizes)
@@ -242,6 +244,7 @@ def same_trades(many: pd.DataFrame, few: pd.DataFrame) -> tuple[np.ndarray, np.n
 
 
 def _largest(books: pd.Series, amounts: np.ndarray) -> np.ndarray:
+    """The row numbers of each book's `MOST_RANKED` largest amounts, the largest first."""
     order, chosen = np.where(np.isnan(amounts), 1.0, -np.abs(amounts)), []
     for rows in members(pd.Categorical(books).codes.astype(int) + 1):
         if len(own := order[rows]) > MOST_RANKED:

@@ -1,4 +1,4 @@
-"""What the page and the workbook say first: whether this is a rerun, and who has signed it."""
+"""The notices at the top of the report: whether this is a rerun, and who has signed it."""
 
 from reports.html.tables import Tone
 from reports.jobs.report.digest import Digest

@@ -10,7 +10,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
 from reports.attention import Attention
-from reports.jobs.report.digest import PARTS, Digest, TradeRows, failures, same_trades
+from reports.jobs.report.digest import COMPONENTS, Digest, TradeRows, failures, same_trades
 from reports.jobs.report.sheets import Sheets, capped, write_words
 from reports.jobs.report.signing import notices
 from reports.rows import total
@@ -23,7 +23,7 @@ NOT_LISTED = "(not listed)"
 
 FIRST_TABLES = ["var", "limits", "stress", "greeks", "exposures", "sensitivities"]
 ADDITIVE = ["pv", "pv_local", "delta", "delta_value", "gamma", "vega", "theta", "rho_dom", "rho_for"]
-ADDITIVE += ["vanna", "volga", "charm", "pv_flat", *PARTS]
+ADDITIVE += ["vanna", "volga", "charm", "pv_flat", *COMPONENTS]
 UNIT_COLUMNS = ["local_ccy", "delta_unit"]  # the same for all trades in one underlying
 # The columns that are amounts in the reporting currency, and the tables in which every figure is one.
 IN_CURRENCY = ["pv", "pv_flat", "std_error", "delta_value", "gamma_value", "vega", "theta", "rho_dom", "rho_for"]
@@ -34,6 +34,7 @@ ALL_IN_CURRENCY |= {"breaches", "period_pnl", "book_attribution", "model_risk", 
 ALL_IN_CURRENCY |= {"attribution", "trade_attribution", "daily_pnl", "explain_trades", "var_change", "stress_gaps"}
 ALL_IN_CURRENCY |= {"imported", "correlation_stress"}
 WORDS = {"valuations": "trades", "var": "VaR", "pnl": "P&L", "evt": "EVT"}
+# The daily workbook leaves out the first of these, and has only the firm's rows or the failures of the second.
 SUPPORTING_TABLES = {
     "book_attribution",
     "evt_curve",
@@ -137,10 +138,10 @@ def _trades(digest: Digest, whole: bool) -> Extract:
     holds = "One flat row for each trade, fit for pivot tables"
     if whole:
         every = TradeRows.joined(digest.of_each_part(lambda part: part))
-        trades = every.with_parts(every.rows.assign(trades=1))
+        trades = every.with_components(every.rows.assign(trades=1))
     else:
         named = digest.trades
-        listed = named.with_parts(named.rows.take(named.ranking[:LISTED_TRADES]).assign(trades=1))
+        listed = named.with_components(named.rows.take(named.ranking[:LISTED_TRADES]).assign(trades=1))
         for keys in ["book", "product", "underlying"], ["book", "underlying"], ["underlying"]:
             if (rest := _rest(digest, keys, listed, MOST_SUMS if len(keys) > 1 else np.inf)) is not None:
                 break
@@ -164,8 +165,9 @@ def _rest(digest: Digest, keys: list[str], listed: pd.DataFrame, most: float) ->
         rows = rows[own.rows["row"].to_numpy()[rows] == listed["row"].to_numpy()[places]]  # refused rows share ids
         if len(sums := _sums(own.rows.assign(trades=1), keys, rows)) > most:
             return None
-        if len(parts := own.parts):
-            sums = sums.merge(_sums(parts, keys, same_trades(parts, listed)[0])[[*keys, *PARTS]], "left", keys)
+        if len(components := own.components):
+            unlisted = _sums(components, keys, same_trades(components, listed)[0])
+            sums = sums.merge(unlisted[[*keys, *COMPONENTS]], "left", keys)
         return sums
 
     found = []

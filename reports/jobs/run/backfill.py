@@ -18,7 +18,7 @@ from reports.config.loading import ConfigSource, Setup, load_config
 from reports.day import Day, is_in_parts, open_history
 from reports.jobs.run.job import publish_with_report
 from reports.result import Result
-from reports.steps.daily import Alone, open_checked_day, run_steps, steps_after_earlier_days, steps_alone
+from reports.steps.daily import ValuedDay, open_checked_day, run_steps, steps_after_earlier_days, steps_of_one_day
 from risk import cluster, progress
 from risk.kernel.threads import limited_to
 from risk.market.history import History
@@ -124,14 +124,14 @@ def _runs(setup: Setup, dates: list[datetime.date], allow_partial: bool) -> Iter
             day, stress_plan = opened(date, cleanup)
             return _stored(run_steps(day, stress_plan), day)
 
-    def finished(alone: Alone) -> Result:
-        return _stored(steps_after_earlier_days(alone), alone.day)
+    def finished(valued: ValuedDay) -> Result:
+        return _stored(steps_after_earlier_days(valued), valued.day)
 
     if not cluster.is_in_use() or any(is_in_parts(setup, date) for date in dates):
         return map(partial(_unless_refused, here), dates)
     days = map(partial(_unless_refused, opened), dates)
-    valued = cluster.in_order(partial(_unless_refused, lambda day: steps_alone(*day)), days)
-    return map(partial(_unless_refused, finished), valued)
+    valued_days = cluster.in_order(partial(_unless_refused, lambda day: steps_of_one_day(*day)), days)
+    return map(partial(_unless_refused, finished), valued_days)
 
 
 def _unless_refused(step: Callable[[Any], Outcome], given: Any) -> Outcome | InputError:

@@ -22,7 +22,7 @@ MOST_LINES = 10  # on limits; the table `breaches` has them all
 
 
 def describe(result: Result, folder: Path, earlier: Journal) -> None:
-    """Add the manifest's `rerun`, and findings for the breaches and the sign-off that it sets aside.
+    """Add the manifest's `rerun`, and findings for any breach that it removes and any sign-off that it voids.
 
     `earlier` holds the day's versions and signatures so far.
     """

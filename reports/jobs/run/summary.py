@@ -3,7 +3,7 @@
 import pandas as pd
 
 from reports.command_line import terminal
-from reports.jobs.evt.tails import reverse_stress_lines, size
+from reports.jobs.evt.tails import move_format, reverse_stress_lines
 from reports.result import Result
 from reports.rows import rows_with
 from reports.wording import counts_in_words, first_phrases, in_words, limit_name
@@ -125,7 +125,7 @@ def _say_stress(result: Result) -> None:
     if "evt" in result:
         levels = rows_with(result["evt"], method="pot")
         moves = (
-            f"{name} " + " ".join(f"{row.direction} {size(row.kind)(row.move)}" for row in rows.itertuples())
+            f"{name} " + " ".join(f"{row.direction} {move_format(row.kind)(row.move)}" for row in rows.itertuples())
             for name, rows in levels.groupby("underlying", sort=False)
         )
         period = f"{levels['horizon'].iloc[0]}-day moves once in {levels['return_period'].iloc[0]:g} years"

@@ -1,4 +1,4 @@
-"""A run's tables with proposed trades, each figure beside what it was `before`."""
+"""Add proposed trades to a run's tables, with each figure beside what it was `before`. NumPy keeps this quick."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property

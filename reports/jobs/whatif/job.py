@@ -29,7 +29,7 @@ def open_day(
     `stored` is the day's run, as a folder or as the result of `reports.run`; by default the config's stored day.
     """
     opened = OpenDay(_read(config, as_of, positions, market, allow_partial), stored)
-    opened.take_up_run()
+    opened.load_run()
     return opened
 
 

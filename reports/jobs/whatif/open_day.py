@@ -37,7 +37,7 @@ from scenarios.stress.proposed import HeldStress
 from scenarios.var.proposed import HeldVar
 
 CORRELATIONS = "correlation_stress"
-SLOPES = ["book", "factor", "value"]
+SENSITIVITY_COLUMNS = ["book", "factor", "value"]
 
 
 class OpenDay:
@@ -56,7 +56,7 @@ class OpenDay:
     def __repr__(self) -> str:
         return f"OpenDay({self.day.as_of}, trades={len(self._ids):,})"
 
-    def take_up_run(self) -> None:
+    def load_run(self) -> None:
         """Load the stored run, or value the book, now. Otherwise that waits until a proposal has been accepted."""
         _ = self._before
 
@@ -66,7 +66,7 @@ class OpenDay:
         manifest, book = self._new_manifest(), prepared(proposed.book, day.market)
         risk = trade_risk(book, day.market)
         added = {"greeks": greek_tables.book_greeks(risk), "exposures": greek_tables.exposures(risk, day.market)}
-        added["sensitivities"] = sensitivities(risk, day.market)[0][SLOPES]
+        added["sensitivities"] = sensitivities(risk, day.market)[0][SENSITIVITY_COLUMNS]
         var, repriced = self._var.with_trades(book)
         tables = {
             "valuations": greek_tables.valuations(risk, day.market),
@@ -154,10 +154,10 @@ class OpenDay:
 
     def _new_manifest(self) -> dict[str, Any]:
         fresh = store.new_manifest("whatif", settings={}, inputs={}, warnings=[])
-        return json.loads(self._taken_up[1]) | {"created": fresh["created"]}
+        return json.loads(self._loaded_run[1]) | {"created": fresh["created"]}
 
     @cached_property
-    def _taken_up(self) -> tuple[dict[str, pd.DataFrame], str]:
+    def _loaded_run(self) -> tuple[dict[str, pd.DataFrame], str]:
         """The run's tables, and as JSON the manifest that each result starts from."""
         manifest = self.day.manifest("whatif")
         run = run_to_add_to(self.day, self._stored, manifest, self._priceable, self._plan)
@@ -167,12 +167,12 @@ class OpenDay:
 
     @property
     def _before(self) -> dict[str, pd.DataFrame]:
-        return self._taken_up[0]
+        return self._loaded_run[0]
 
     @cached_property
     def _by_book(self) -> dict[str, ByBook]:
         """The rows and columns that limits and coverage read."""
-        ladders, slopes = self._before["ladders"], self._before["sensitivities"][SLOPES]
+        ladders, slopes = self._before["ladders"], self._before["sensitivities"][SENSITIVITY_COLUMNS]
         tables = {"ladders": ladders[ladders["vol_move"] == 0], "sensitivities": slopes}
         return {name: ByBook(tables.get(name, self._before[name])) for name in ("exposures", *risks.SOURCES)}
 

@@ -1,4 +1,4 @@
-"""The run that proposed trades are added to: a stored one if it still stands, or else the book valued afresh."""
+"""The run that proposed trades are added to: a stored one if its inputs are unchanged, or else a new one."""
 
 import hashlib
 from collections.abc import Callable, Mapping

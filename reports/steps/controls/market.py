@@ -77,7 +77,7 @@ def _effects(
     pnl = stored["pnl"].to_numpy() if len(stored) else scenario_pnl(*given, moves)[:, 0]
     variants, values, vectors = {}, {}, {}
     for fault in faults:
-        with suppress(InputError):  # a mend that leaves the history unusable has no VaR to compare
+        with suppress(InputError):  # a correction that leaves the history unusable has no VaR to compare
             history, changed = mended(day.history, fault), moved_by(day.history, fault, day.portfolio.factors)
             if (today := _mended_today(day, history, fault, changed)) is not None:
                 known = set(day.portfolio.factors)  # an option that is no longer knocked out needs its vols

@@ -16,7 +16,7 @@ NAMING = "trade_id", "book", "underlying", "strike", "row"
 
 
 def trade_rows(day: Day, risks: Risks) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The rows, and how many trades each check found."""
+    """Rows of the table `controls`, and how many trades each check found."""
     portfolio, tables = day.portfolio, day.parts.tables
     accepted = [one.trade for one in day.config.accept if one.trade]
 

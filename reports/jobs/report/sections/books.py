@@ -75,7 +75,7 @@ def _add_trades(page: Page, digest: Digest) -> None:
     places = leaves.groupby(leaves).cumcount().mask(leaves.index < FIRM_TRADES, -1).to_numpy()
     most = max(MOST_RANKED, FIRM_TRADES + TRADES_A_BOOK * leaves.nunique())
     shown = digest.trades.rows.take(digest.trades.ranking[np.sort(np.argsort(places, kind="stable")[:most])])
-    shown = digest.trades.with_parts(shown)
+    shown = digest.trades.with_components(shown)
     kinds = shown[[name for name in ("barrier_type", "call_put") if name in shown]].astype("str").fillna("")
     product = shown["product"].astype("str").str.cat(kinds, sep=" ").str.split().str.join(" ").str.replace("_", " ")
     columns = {

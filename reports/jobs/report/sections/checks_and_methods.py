@@ -1,4 +1,4 @@
-"""Checks, and the methods and assumptions behind the figures."""
+"""The report's last sections: overrides, checks, controls, and the methods and assumptions behind the figures."""
 
 import pandas as pd
 

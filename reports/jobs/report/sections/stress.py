@@ -60,7 +60,7 @@ def _add_scenarios(page: Page, digest: Digest) -> None:
         columns = {"book": text("Book"), "loss": digest.money("Loss"), "scenario": text("Scenario")}
         columns |= {"years": text("Once in so many years"), "moves": text("Moves"), "note": text("Note")}
         reverse = digest.result["reverse_stress"]
-        reverse = reverse.assign(years=reverse["return_period"].map(tails.years, na_action="ignore"))
+        reverse = reverse.assign(years=reverse["return_period"].map(tails.format_years, na_action="ignore"))
         page.table(
             reverse, columns, title="What it takes to lose this much", role="under", source="reverse_stress.parquet"
         )

@@ -1,4 +1,4 @@
-"""The first screen: does anything need attention?"""
+"""The report's first screen: the banner, the headline figures and two charts."""
 
 import numpy as np
 import pandas as pd
