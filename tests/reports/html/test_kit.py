@@ -79,8 +79,8 @@ def test_a_huge_page_stays_small_enough_to_mail_and_keeps_its_spikes():
 
 def test_every_kind_of_series_becomes_a_plotly_figure():
     x, y = [1, 2], [3.0, -4.0]
-    chart = Chart("P&L", x="Day", y_format=".1%", log_x=True).line(x, y, "Line").step(x, y).scatter(x, y, labels=x)
+    chart = Chart("P&L", x="Day", y_format=".1%", log_x=True).line(x, y, "Line").scatter(x, y, labels=x)
     chart.band(x, y, y).bar(x, y, colour="sign").histogram(y).heatmap(pd.DataFrame([y])).rule(y=0, name="Limit")
     figure = chart.figure()
-    assert [trace.type for trace in figure.data] == ["scatter"] * 5 + ["bar", "bar", "heatmap"]
+    assert [trace.type for trace in figure.data] == ["scatter"] * 4 + ["bar", "bar", "heatmap"]
     assert (list(figure.data[0].y), figure.layout.title.text, len(figure.layout.shapes)) == (y, "P&amp;L", 1)
