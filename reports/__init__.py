@@ -1,5 +1,6 @@
 """The jobs that users run, such as `reports.run` and `reports.backtest`. Each is also a command of `mrisk`."""
 
-from risk.lazy import lazy_exports as _lazy_exports
+import lazy_loader
 
-__all__, __getattr__, __dir__ = _lazy_exports(__name__, __file__)  # `__init__.pyi` lists the names
+# `__init__.pyi` lists the names. Each is imported on first use, so that `mrisk --help` waits for no library.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

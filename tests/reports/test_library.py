@@ -57,7 +57,7 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("package", [risk, reports])
 def test_the_stub_and_dir_have_every_public_name(package):
     stub = ast.parse(Path(package.__file__).with_suffix(".pyi").read_text())
-    declared = {alias.asname: line.module for line in stub.body for alias in line.names}
+    declared = {alias.asname: f"{package.__name__}.{line.module}" for line in stub.body for alias in line.names}
     assert declared == {name: getattr(package, name).__module__ for name in package.__all__}
     assert set(declared) <= set(dir(package))
 
