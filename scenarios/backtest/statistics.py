@@ -130,11 +130,8 @@ def _tests(days: pd.DataFrame, confidence: float, es_confidence: float) -> dict[
     counted = max(int(exception.sum()), hypothetical)
     rate = kupiec(int(exception.sum()), count, confidence)
     clustering = christoffersen(*np.bincount(2 * exception[:-1] + exception[1:], minlength=4))
-    is_basel, known, has_es = (
-        (count, confidence) == (BASEL_DAYS, BASEL_CONFIDENCE),
-        ~np.isnan(pnl + var),
-        ~np.isnan(pnl + es),
-    )
+    is_basel = (count, confidence) == (BASEL_DAYS, BASEL_CONFIDENCE)
+    known, has_es = ~np.isnan(pnl + var), ~np.isnan(pnl + es)
     z2 = acerbi_szekely(pnl[has_es], threshold[has_es], es[has_es], es_confidence) if has_es.any() else np.nan
     z2_chance = float(np.interp(z2, *z2_distribution(int(has_es.sum()), es_confidence))) if has_es.any() else np.nan
     at_es, held = int(is_exception(pnl, threshold).sum()), days["hypothetical"].to_numpy()
@@ -142,6 +139,7 @@ def _tests(days: pd.DataFrame, confidence: float, es_confidence: float) -> dict[
         is_due = ~np.isnan(held) | days["hypothetical_exception"].to_numpy()
         at_es = max(at_es, int((is_exception(held, threshold) & is_due).sum()))
     desk_passes = counted <= DESK_LIMITS[0.99] and at_es <= DESK_LIMITS[0.975]
+    has_desk_test = is_basel and es_confidence == 0.975 and has_es.any()
     margins = (pnl + var)[known]
 
     def zone(found: str, days: int = count, level: float = confidence) -> str:
@@ -164,9 +162,7 @@ def _tests(days: pd.DataFrame, confidence: float, es_confidence: float) -> dict[
         "independence_p": chance(clustering.p_value) if exception.any() else np.nan,
         "conditional_coverage_p": chance(Ratio.of(rate.statistic + clustering.statistic, 2).p_value),
         "es_level_exceptions": at_es,
-        "desk_test": ("pass" if desk_passes else "fail")
-        if is_basel and es_confidence == 0.975 and has_es.any()
-        else "",
+        "desk_test": ("pass" if desk_passes else "fail") if has_desk_test else "",
         "z2": z2,
         "z2_p": z2_chance,
         "es_zone": zone(zone_of_chance(z2_chance), int(has_es.sum()), es_confidence) if has_es.any() else "",

@@ -17,10 +17,6 @@ COLUMNS = {
 }  # fmt: skip
 
 
-def no_residual_risk() -> pd.DataFrame:
-    return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
-
-
 def add_on_by_book(residual: pd.DataFrame, tree: BookTree) -> Array:
     """The add-on of each node of the tree. A pair cancels only in the books that hold both its trades."""
     groups, distinct = pd.factorize(residual["terms"])

@@ -81,9 +81,8 @@ class Shocks:
         for subject, names in quotes.items():
             move = (scaled_quotes if self.is_imported else proportional_move)(self.market, names)
             if commodity := commodity_in(subject, self.market):
-                found.append(
-                    VegaShocks(COMMODITY, self.rules.commodity(commodity), self.rules.bucket_of(commodity), move)
-                )
+                name, bucket = self.rules.commodity(commodity), self.rules.bucket_of(commodity)
+                found.append(VegaShocks(COMMODITY, name, bucket, move))
             else:
                 found.append(VegaShocks(FX, self.rules.pair(subject), "", move))
         return found

@@ -22,7 +22,7 @@ from scenarios.capital.correlations import (
     risk_weights,
     within_bucket,
 )
-from scenarios.capital.residual import add_on_by_book, add_on_by_trade, no_residual_risk
+from scenarios.capital.residual import COLUMNS, add_on_by_book, add_on_by_trade
 from scenarios.capital.rules import CURVATURE, CURVATURE_DOWN, CURVATURE_UP, DELTA, RISK_CLASSES, VEGA, CapitalRules
 
 # The columns that name a regulatory risk factor in a table of sensitivities.
@@ -65,7 +65,7 @@ class Capital:
         books: Sequence[str] = (),
     ) -> "Capital":
         """`books` are listed even if they have no risk."""
-        residual = no_residual_risk() if residual is None else residual
+        residual = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS) if residual is None else residual
         leaves = sorted({*books, *sensitivities["book"].unique(), *residual["book"].unique()})
         return cls(sensitivities, residual, BookTree(leaves), rules)
 

@@ -129,9 +129,8 @@ def _terms(trades: pd.DataFrame, table: Table, side: Array, *, match: bool) -> n
         codes, texts = table.codes(column)
         spelt = pd.Series(texts, dtype="str").str.lower()
         numbers = pd.to_numeric(spelt, errors="coerce").astype(float)  # so that 1.2 is 1.20
-        terms[f"typed {column}"] = hash_pandas_object(numbers.astype("str").fillna(spelt), index=False).to_numpy()[
-            codes
-        ]
+        hashes = hash_pandas_object(numbers.astype("str").fillna(spelt), index=False)
+        terms[f"typed {column}"] = hashes.to_numpy()[codes]
     if not match:
         terms["id"] = (table.text("trade_id") + "\n" + table.text(LEG)).array
     ticket_of, ids = pd.factorize(trades["trade_id"])

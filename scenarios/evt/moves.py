@@ -50,10 +50,8 @@ class Moves:
     def yearly_peaks(self, direction: str) -> np.ndarray:
         """Where each calendar year that holds at least half a year of data has its largest move."""
         year = self.ends.astype("datetime64[Y]").astype(int)
-        firsts = np.flatnonzero(np.diff(year, prepend=year[0] - 1))
-        sizes = np.split(self.sizes(direction), firsts[1:])
-        peaks = firsts + [block.argmax() for block in sizes]
-        return peaks[np.add.reduceat(self.durations, firsts) >= 0.5]
+        years_of_data = np.add.reduceat(self.durations, np.unique(year, return_index=True)[1])
+        return _largest_of_each(year, self.sizes(direction))[years_of_data >= 0.5]
 
 
 def moves_of(underlying: str, prices: pd.Series, settings: EvtSettings) -> Moves:
@@ -123,7 +121,7 @@ def _pegs(prices: pd.Series) -> list[tuple[int, int]]:
 
 def _largest_of_each(groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     order = np.lexsort((-sizes, groups))
-    return order[np.flatnonzero(np.diff(groups[order], prepend=-1))]
+    return order[np.unique(groups[order], return_index=True)[1]]
 
 
 def _some(spans: list[str]) -> str:

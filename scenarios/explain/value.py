@@ -36,17 +36,10 @@ APPROACHES = {
     "revaluation": (*MARKET_CAUSES, *EVENT_CAUSES),
     "greeks": (*GREEK_CAUSES, "calendar", "unexplained", *EVENT_CAUSES),
 }
+# Filling in one of these columns records an event, and amends nothing.
 RECORDS = (
-    "trade_id",
-    "touched",
-    "knocked_in",
-    "fixing",
-    "past_fixings",
-    "accrued",
-    "accrued_date",
-    "knock_out_date",
-    "status",
-)  # filling these in records an event, and amends nothing
+    "trade_id", "touched", "knocked_in", "fixing", "past_fixings", "accrued", "accrued_date", "knock_out_date", "status"
+)  # fmt: skip
 NOT_TERMS = ("book", "ticket_product", *PREMIUM_COLUMNS)  # an unpaid premium is a leg, with terms of its own
 EVENTS_BY_WEIGHT = ("", "cash_flows", "expired", "knocked", "new", "cancelled", "amended")
 STEP_OF_CLASS = {"fx": 1, "commodity": 1, "rates": 2, "vol": 3}

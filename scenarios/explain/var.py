@@ -17,7 +17,7 @@ from risk.portfolio import Portfolio
 from risk.products import has_trait
 from risk.spill import Kept
 from scenarios.past import levels_in
-from scenarios.var.methods import Forecaster, VarPlan, daily_moves, each_pnl, market_moves, scenario_pnl
+from scenarios.var.methods import Forecaster, VarPlan, daily_moves, each_pnl, market_moves, scenario_pnl, ticket_pnl
 from scenarios.var.settings import VarSettings
 from scenarios.var.tables import levels
 
@@ -89,9 +89,7 @@ def _incremental_var(
 ) -> pd.DataFrame:
     changed, effects = np.flatnonzero(causes), [np.zeros(0)]
     for these in np.array_split(changed, -(-len(changed) // TICKETS_AT_ONCE)) if len(changed) else ():
-        legs = book.tickets.legs_of(these)
-        groups = np.searchsorted(these, book.tickets.of_leg[legs])
-        own = scenario_pnl(book.take(legs), market, plan.scenarios, groups)
+        own = ticket_pnl(book, market, plan.scenarios, these)
         var = plan.multiplier * plan.read(np.hstack([total, total - own]), ()).value("var", confidence)
         effects.append(var[0] - var[1:])
     named = book.ticket_rows.iloc[changed][["trade_id", "book", "product", "underlying"]].astype("str")
@@ -108,10 +106,8 @@ class _ByCause:
 
     def _pnl(self, plan: VarPlan, causes: Collection[str]) -> Array:
         if plan.shocks_key not in self._pnls:
-            work, sums = (
-                partial(_pnl_by_cause, market=self.forecaster.market, scenarios=plan.scenarios),
-                dict[str, Array](),
-            )
+            work = partial(_pnl_by_cause, market=self.forecaster.market, scenarios=plan.scenarios)
+            sums: dict[str, Array] = {}
             for found in self.side.portfolio.map(work, self.side.causes):
                 sums |= {name: sums.get(name, 0.0) + pnl for name, pnl in found.items()}
             self._pnls[plan.shocks_key] = plan, sums  # the plan is held, as the key is its shocks' address
@@ -147,9 +143,8 @@ def _present(side: Side) -> set[str]:
 def changed_tickets(before: Book, after: Book, events: pd.DataFrame) -> pd.Series:
     """The cause of each changed ticket, by id. `events` is the table `explain_trades`."""
     was, now = (pd.Index(book.trades["trade_id"].iloc[book.priced]).unique() for book in (before, after))
-    events = events[
-        (events["event"] != "cash_flows") | has_trait(events["product"], "is_cash")
-    ]  # a payment amends nothing
+    # A payment amends nothing.
+    events = events[(events["event"] != "cash_flows") | has_trait(events["product"], "is_cash")]
     with_event = {name: pd.Index(rows["trade_id"]).unique() for name, rows in events.groupby("event")}
     ended = was.difference(now).union(with_event.get("expired", was[:0]))
     new, amended = now.difference(was), was.intersection(now).difference(ended)

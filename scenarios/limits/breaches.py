@@ -108,10 +108,9 @@ def _row(days: list[_Day], first: int, stop: int, comments: list[Comment]) -> di
     dates = opening.version.as_of, version.as_of
     ended_on, ended = _ending(breaches[-1], own[-1], days[stop] if stop < len(days) else [])
     return {
-        **{"book": last.book, "limit": last.limit},
-        **{"measure": last.measure, "status": "ended" if ended else "open", "currency": version.currency},
+        **last._asdict(),
+        **{"status": "ended" if ended else "open", "currency": version.currency, "excess": _excess(last)},
         **{"first_day": dates[0], "last_day": dates[1], "days_open": len(own), "ended_on": ended_on, "ended": ended},
-        **{"value": last.value, "threshold": last.threshold, "excess": _excess(last), "drivers": last.drivers},
         "largest_excess": max(_excess(seen.state) for seen in breaches),
         "comments": "\n".join(comment.words for comment in comments if dates[0] <= comment.as_of <= dates[1]),
         "began": _beginning(opening, own[0][0] if own[0][0] is not opening else days[first - 1][-1] if first else None),

@@ -19,9 +19,8 @@ class TenorBucket(NamedTuple):
         """Read 3M, 1M-6M, 0-1M or 1Y+."""
         ends = text.removesuffix("+").split("-")
         try:
-            days = [0.0 if end == "0" else Tenor.parse(end).rough_days for end in ends] + [math.inf] * text.endswith(
-                "+"
-            )
+            days = [0.0 if end == "0" else Tenor.parse(end).rough_days for end in ends]
+            days += [math.inf] * text.endswith("+")
         except ValueError:
             days = []
         if len(days) not in (1, 2) or days[0] > days[-1]:

@@ -191,10 +191,8 @@ def _with_correlations(limit: Limit, usage: Usage, by_book: pd.DataFrame | None)
     """Count the stressed correlations as two more scenarios. A material loss that is not chosen is uncovered."""
     if by_book is None:
         return usage
-    rows, chosen = (
-        by_book[by_book["book"] == limit.book],
-        chosen_scenarios(limit.scenarios or ["*"], CORRELATION_FAMILIES),
-    )
+    rows = by_book[by_book["book"] == limit.book]
+    chosen = chosen_scenarios(limit.scenarios or ["*"], CORRELATION_FAMILIES)
     for name, column in correlations.SCENARIOS.items():
         loss = -rows[column].sum()
         if name in chosen and loss > usage.value:

@@ -38,9 +38,8 @@ def correlation_tables(book: Books, market: Market) -> dict[str, pd.DataFrame]:
 
 
 def _of_part(book: Book, market: Market) -> dict[str, pd.DataFrame]:
-    if "correlation" not in book.trades or not len(
-        rows := np.flatnonzero(book.trades["correlation"].notna() & (book.slice_of >= 0))
-    ):
+    rows = np.flatnonzero(pd.notna(book.trades.get("correlation")) & (book.slice_of >= 0))
+    if not len(rows):
         return {}
     part, pnl = book.take(rows), {}
     today = revalue(prepared(part, market), market, by="trade")[:, 0]
@@ -49,9 +48,8 @@ def _of_part(book: Book, market: Market) -> dict[str, pd.DataFrame]:
             replace(group, terms={**group.terms, "correlation": stressed(group.terms["correlation"])[way]})
             for group in part.model_groups
         ]
-        pnl[f"pnl_{way}"] = (
-            revalue(prepared(replace(part, model_groups=model_groups), market), market, by="trade")[:, 0] - today
-        )
+        moved = prepared(replace(part, model_groups=model_groups), market)
+        pnl[f"pnl_{way}"] = revalue(moved, market, by="trade")[:, 0] - today
     legs_table = (
         part.trades[["trade_id", "book", "contract", "correlation_source"]]
         .astype("str")

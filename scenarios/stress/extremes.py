@@ -192,11 +192,8 @@ def _extreme(
 def _own_factors(history: History, underlying: str) -> list[str]:
     if history.layout.conventions.is_pair(underlying):
         return list(legs(history.today, underlying))
-    return [
-        name
-        for name in (Kind.COMMODITY.factor(underlying), Kind.COMMODITY.factor(underlying, "M1"))
-        if name in history.layout.position
-    ][:1]
+    spot_or_nearby = Kind.COMMODITY.factor(underlying), Kind.COMMODITY.factor(underlying, "M1")
+    return [name for name in spot_or_nearby if name in history.layout.position][:1]
 
 
 def _moves_in_differences(history: History, underlying: str) -> bool:

@@ -55,11 +55,8 @@ def usual_name(underlying: str, layout: Layout) -> str:
     senior = other_currency(underlying, junior)
     is_base = junior in METALS or (junior in QUOTED_IN_DOLLARS and senior == "USD")
     usual = junior + senior if is_base else senior + junior
-    return (
-        inverted(usual)
-        if layout.named(Kind.FX_SPOT, inverted(usual)) and not layout.named(Kind.FX_SPOT, usual)
-        else usual
-    )
+    is_inverted = layout.named(Kind.FX_SPOT, inverted(usual)) and not layout.named(Kind.FX_SPOT, usual)
+    return inverted(usual) if is_inverted else usual
 
 
 def conversion_pair(underlying: str, layout: Layout) -> str:

@@ -38,6 +38,8 @@ MOST_CORNERS = 32  # "all at once" tries every combination of directions, if a b
 PROBE = 0.002  # a point this near to each end of a move shows whether the loss grows inwards from there
 JUST_SHORT = 1 - 1e-6  # of a barrier, where a trade on its last day is still worth all of its payoff
 
+PartBarriers = tuple[Array, np.ndarray, Array]  # see `_barriers`
+
 
 @dataclass(eq=False)
 class Points:
@@ -82,7 +84,7 @@ class Points:
     def _values(self, shocks: ScenarioSet | None) -> Array:
         return Portfolio.of(self.book).sum(partial(revalue, market=self.history.today, scenarios=shocks))
 
-    def barriers(self, book: Books, ends: Mapping[str, Array]) -> list[tuple[Array, np.ndarray, Array]]:
+    def barriers(self, book: Books, ends: Mapping[str, Array]) -> list[PartBarriers]:
         """Where these moves reach the barriers of each part of the book that has any."""
         return [part for part in Portfolio.of(book).map(partial(_barriers, points=self, ends=ends)) if part]
 
@@ -221,7 +223,7 @@ def barrier_shares(barriers: BarrierHits | None, moves: int, most: int, node: st
     return found
 
 
-def _barriers(book: Book, points: Points, ends: Mapping[str, Array]) -> tuple[Array, np.ndarray, Array] | None:
+def _barriers(book: Book, points: Points, ends: Mapping[str, Array]) -> PartBarriers | None:
     """Of the trades with barriers: their sizes, their books, and their shares as trades x moves x barriers."""
     market = points.history.today
     levels = book.trades.reindex(columns=["barrier", "barrier_low", "barrier_high"]).to_numpy(float)

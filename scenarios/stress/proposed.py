@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,10 @@ from risk.book import Book, BookTree
 from risk.kernel.arrays import Array
 from risk.market.history import History
 from risk.market.scenario_set import ScenarioSet
+from risk.portfolio import Books
 from risk.valuation.revaluation import profit_and_loss
 from scenarios.stress.holdings import holders
-from scenarios.stress.losses import Points, moved_factors, search
+from scenarios.stress.losses import PartBarriers, Points, moved_factors, search
 from scenarios.stress.plan import StressPlan, plan_stress
 from scenarios.stress.settings import StressSections
 
@@ -63,7 +63,7 @@ class _KnownStress:
 
     held: HeldStress
     plan: StressPlan
-    barriers: Any = field(default=None, init=False)
+    barriers: list[PartBarriers] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         stored, nodes = self.held.stored, self.held.book.tree.nodes
@@ -81,7 +81,7 @@ class _JointPoints(Points):
         self.rows = [pd.Index(self.nodes).get_indexer(book.tree.nodes) for book in (self.held.book, trades)]
         self.pnl = np.zeros((len(self.nodes), 0))
 
-    def barriers(self, book: Any, ends: Mapping[str, Array]) -> list[Any]:
+    def barriers(self, book: Books, ends: Mapping[str, Array]) -> list[PartBarriers]:
         if self.known.barriers is None:
             self.known.barriers = super().barriers(self.held.book, ends)
         return [*self.known.barriers, *super().barriers(book, ends)]

@@ -166,11 +166,8 @@ def _matching(pattern: str, shock: Shock, market: Market) -> tuple[list[str], li
     turned = (name for name in names if Kind.FX_SPOT.includes(name) and name not in direct)
     inverse = [name for name in turned if matches(Kind.FX_SPOT.factor(inverted(name[3:])), pattern)]
     # A factor with no quote today is in no trade's value, so a shock to it is idle but no mistake.
-    if (
-        not direct
-        and not inverse
-        and not any(matches(name, pattern) for name in market.levels.index[market.levels.isna()])
-    ):
+    unquoted = market.levels.index[market.levels.isna()]
+    if not direct and not inverse and not any(matches(name, pattern) for name in unquoted):
         raise ValueError(f"no factor that it could move has this name; {suggestion(pattern, names)}")
     return direct, inverse
 

@@ -26,7 +26,7 @@ from scenarios.var import drivers
 from scenarios.var.distributions import Sample, standard_normal
 from scenarios.var.generators import with_shocks
 from scenarios.var.measures import Measure
-from scenarios.var.methods import VarPlan, scenario_pnl
+from scenarios.var.methods import VarPlan, scenario_pnl, ticket_pnl
 from scenarios.var.parametric import Quadratic
 from scenarios.var.settings import AttributionSettings, VarSettings
 from scenarios.var.tables import headline
@@ -324,9 +324,7 @@ class Attribution:
         size = max(NUMBERS_AT_ONCE // len(self.plan.scenarios), 1)
         for first in range(0, len(largest), size):
             these = largest[first : first + size]
-            legs = tickets.legs_of(these)
-            groups = np.searchsorted(these, tickets.of_leg[legs])
-            alone = scenario_pnl(book.take(legs), self.market, self.plan.scenarios, groups)
+            alone = ticket_pnl(book, self.market, self.plan.scenarios, these)
             figures[:, these] = list(self._figures(components[:, these], alone).values())
         order = np.argsort(-components[1], kind="stable")
         order = order[tickets.any(book.slice_of >= 0)[order]]
@@ -368,12 +366,11 @@ def _columns(vectors: Mapping[str, Array], length: int) -> Array:
 
 
 def attribution_tables(books: Sequence[Attribution]) -> dict[str, pd.DataFrame]:
-    makers = {
-        "attribution": Attribution.groups,
-        "worst_scenarios": Attribution.worst_scenarios,
-        "scenario_moves": Attribution.scenario_moves,
+    return {
+        "attribution": pd.concat([book.groups() for book in books], ignore_index=True),
+        "worst_scenarios": pd.concat([book.worst_scenarios() for book in books], ignore_index=True),
+        "scenario_moves": pd.concat([book.scenario_moves() for book in books], ignore_index=True),
     }
-    return {name: pd.concat(map(make, books), ignore_index=True) for name, make in makers.items()}
 
 
 def trade_attribution(books: Sequence[Attribution]) -> list[Piece]:

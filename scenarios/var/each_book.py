@@ -242,9 +242,8 @@ def _largest(parts: sparse.csr_array, names: pd.Series, left_out: Array | None =
             kept = np.append(order[-MOST_CONTRIBUTORS:], hedges[sizes[hedges] < 0])
         kept = kept[np.argsort(-sizes[kept], kind="stable")]
         found += [(node, place, size) for place, size in zip(places[kept], sizes[kept], strict=True)]
-        found += [
-            (node, -1, sizes.sum() - sizes[kept].sum() + (0.0 if left_out is None else left_out[node]))
-        ] * has_others
+        if has_others:
+            found.append((node, -1, sizes.sum() - sizes[kept].sum() + (0.0 if left_out is None else left_out[node])))
     table = pd.DataFrame(found, columns=["node", "place", "component_es"]).astype({"node": int, "place": int})
     return table.assign(
         group=names.iloc[table["place"]].astype("str").mask(table["place"].to_numpy() < 0, OTHERS).array

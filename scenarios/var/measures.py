@@ -52,11 +52,6 @@ def fewest_scenarios(confidence: float) -> int:
     return math.ceil(1 / tail_size(1, confidence))
 
 
-def rank(count: int, confidence: float, rule: QuantileRule = "ceiling") -> float:
-    """Which loss, counted from the worst, is the VaR of equally weighted scenarios."""
-    return float(QUANTILE_RULES[rule][1](float(tail_size(count, confidence)), float(tail_size(1, confidence))))
-
-
 class TailWeights(NamedTuple):
     """The ranks (from the worst) and weights of the losses whose mean is VaR or ES.
 
@@ -141,8 +136,11 @@ class Losses:
 
         Where the sample is too small for an upper bound at this coverage, the worst loss stands in for it.
         """
+        from scipy.special import bdtr  # reading a config need not wait for SciPy
+
         count, share = max(round(self.independent(confidence)), 1), float(tail_size(1, confidence))
-        chances = binomial_cdf(count, share, most=math.ceil(count * share + 4 * math.sqrt(count * share)) + 4)
+        most = math.ceil(count * share + 4 * math.sqrt(count * share)) + 4
+        chances = bdtr(np.arange(min(most, count) + 1), count, share)
         few, many = np.searchsorted(chances, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
         lower = self._at_rank(np.ceil(self._scenarios_weighing((many + 1) / count)))
         upper = self._at_rank(np.floor(self._scenarios_weighing(few / count)))
@@ -175,13 +173,6 @@ def expected_shortfall(
 ) -> Array:
     losses = Losses(np.asarray(pnl, float).reshape(len(pnl), -1), weights)
     return losses.mean_over(losses.es_tail(confidence, rule)).reshape(np.shape(pnl)[1:])[()]
-
-
-def binomial_cdf(count: int, share: float, most: int) -> Array:
-    """The chance of 0, of 1 or fewer, ... up to `most` events. Written out to keep scipy.stats off the run's path."""
-    events = np.arange(1, min(most, count) + 1)
-    log_ratios = np.log((count - events + 1) / events * share / (1 - share))
-    return np.cumsum(np.exp(count * math.log1p(-share) + np.append(0.0, np.cumsum(log_ratios))))
 
 
 @cache

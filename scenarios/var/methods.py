@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk.kernel.arrays import Array
+from risk.book import Book
+from risk.kernel.arrays import Array, Indices
 from risk.market.history import History
 from risk.market.market import Market
 from risk.market.scenario_set import Scenarios, ScenarioSet
@@ -114,6 +115,12 @@ def scenario_pnl(book: Books, market: Market, scenarios: Scenarios, by: Grouping
     for rows in (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(values), ROWS_AT_ONCE)):
         pnl[rows] = values[rows, :-1] - values[rows, -1:]  # in the values' own memory, as they may be one for each leg
     return pnl.T
+
+
+def ticket_pnl(book: Book, market: Market, scenarios: Scenarios, tickets: Indices) -> Array:
+    """The P&L of scenarios x these tickets, whose places must ascend."""
+    legs = book.tickets.legs_of(tickets)
+    return scenario_pnl(book.take(legs), market, scenarios, np.searchsorted(tickets, book.tickets.of_leg[legs]))
 
 
 @dataclass(eq=False)

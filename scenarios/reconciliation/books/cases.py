@@ -18,7 +18,7 @@ from risk.kernel.arrays import Array, Mask
 from risk.problems import InputError
 from scenarios.reconciliation.books.recipes import MethodChoice, Recipe, Vectors, altered, burden, candidates
 from scenarios.reconciliation.profile import VendorProfile
-from scenarios.reconciliation.trades.comparison import EXACT
+from scenarios.reconciliation.trades.comparison import EXACT, log_odds
 from scenarios.reconciliation.trades.verdict import CLASH, RIVAL
 from scenarios.reconciliation.trades.wording import JOINT, MOST_RIVALS, WORTH_A_HINT
 from scenarios.var.measures import NORMAL_WIDTH, Losses
@@ -56,7 +56,8 @@ class Case(ABC):
         self.of_measure: dict[Any, Mask] = {
             name: (rows["measure"] == name).to_numpy() for name in rows["measure"].unique()
         }
-        self.recipe = self.vectors.ours(rows["method"].iloc[0], int(rows["horizon"].iloc[0]))
+        method, horizon, ours = rows["method"].iloc[0], int(rows["horizon"].iloc[0]), self.vectors.settings
+        self.recipe = Recipe(method, ours.window, horizon, ours.scaling, ours.quantile, ours.shortfall)
         self.given = {
             name: [self.offered[key] for key in self.profile.var_conventions.get(name, ())] for name in self.of_measure
         }
@@ -128,13 +129,7 @@ class Case(ABC):
                 width = np.minimum(
                     width, np.abs(self.vendor - self.ours * way.changes["times"]) * math.exp(way.burden / 2)
                 )
-        with np.errstate(all="ignore"):
-            gain = np.log(
-                np.fmax(
-                    np.minimum(width, np.abs(self.vendor)) / np.maximum(left, self.rounding + EXACT * np.abs(value)),
-                    1.0,
-                )
-            )
+        gain = log_odds(np.minimum(width, np.abs(self.vendor)), left, self.rounding + EXACT * np.abs(value))
         return [RecipeFit(chosen, value, *self.weighed(closes, gain, broken), matched & ~(left <= tolerance))]
 
     def _verdicts(self, fits: list[RecipeFit], left: Mask) -> list[tuple[RecipeFit, Mask, list[RecipeFit]]]:
@@ -212,11 +207,8 @@ class FigureCase(Case):
             distribution = plan.distribution(pnl, self.vectors.book.tree.nodes)
             for (measure, level), rows in self.rows.groupby(["measure", "confidence"]).indices.items():
                 lower, upper = distribution.interval(measure, level)
-                error = (
-                    (upper - lower)[self.group[rows]]
-                    / (2 * NORMAL_WIDTH)
-                    * math.sqrt(self.recipe.horizon / self.recipe.days)
-                )
+                one_day = (upper - lower)[self.group[rows]] / (2 * NORMAL_WIDTH)
+                error = one_day * math.sqrt(self.recipe.horizon / self.recipe.days)
                 self.error[rows] += self.profile.standard_errors * error
 
     def figures(self, recipe: Recipe, which: Mask) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from risk.book import Book
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Mask
 from risk.market.factors import matches
 from risk.market.history import History
 from risk.market.kinds import Kind, patterns_of
@@ -21,31 +21,14 @@ from risk.valuation.revaluation import SCENARIOS_A_ROUND, Grouping, revalue
 from scenarios.reconciliation.trades.causes import GROSS, SUBTLE
 from scenarios.var.generators import overlapping
 from scenarios.var.measures import QUANTILE_RULES, SHORTFALL_RULES
-from scenarios.var.methods import Forecaster, daily_moves, market_moves, scenario_pnl
-from scenarios.var.settings import VarSettings, in_percent
+from scenarios.var.methods import Forecaster, VarPlan, daily_moves, market_moves, scenario_pnl
+from scenarios.var.settings import Method, VarSettings, in_percent
 
-WINDOWS: tuple[int, ...] = (
-    250,
-    500,
-    252,
-    260,
-    251,
-    261,
-    249,
-    253,
-    255,
-    100,
-    125,
-    300,
-    365,
-    499,
-    501,
-    504,
-    520,
-    521,
-    522,
-)
-WINDOWS += (750, 756, 1000, 1250, 1260)
+# The windows that vendors use, in days, the likeliest first.
+WINDOWS = (
+    250, 500, 252, 260, 251, 261, 249, 253, 255, 100, 125, 300, 365, 499, 501, 504, 520, 521, 522,
+    750, 756, 1000, 1250, 1260,
+)  # fmt: skip
 PRICES, VOLS, RATES = patterns_of("fx", "commodity"), patterns_of("vol"), patterns_of("rates")
 UNIT_SLOTS = ["sign", "size"]
 PAIR_RELIEF = 3.0  # two causes together bear their two burdens less this
@@ -59,7 +42,7 @@ class Recipe:
     `skip` is the number of latest days left out of the window.
     """
 
-    method: Any
+    method: Method
     window: int
     horizon: int
     scaling: str
@@ -113,88 +96,38 @@ def _as(kind: str, *patterns: str) -> tuple[tuple[str, str], ...]:
     return tuple((pattern, kind) for pattern in patterns)
 
 
-def ways(window: int) -> list[MethodChoice]:
+def _scaling(key: str, words: str, measures: tuple[str, ...], **changes: Any) -> MethodChoice:
+    return MethodChoice(key, f"scaling{words}", "scaling", changes, measures, costly=True)
+
+
+def ways(window: int) -> Iterator[MethodChoice]:
     """The method choices to try against a VaR whose own window has this length."""
     figures, var, es, pnl = ("var", "es"), ("var",), ("es",), ("pnl",)
-    windows = dict.fromkeys([*WINDOWS, window - 1, window + 1])
-    return [
-        MethodChoice("sign", "opposite sign", "sign", {"times": -1.0}, burden=GROSS),
-        MethodChoice("thousands", "units of thousands", "size", {"times": 1e-3}, burden=GROSS),
-        MethodChoice("millions", "units of millions", "size", {"times": 1e-6}, burden=GROSS),
-        *(
-            MethodChoice(
-                f"quantile_{name}",
-                f"quantile rule: rank {text.replace(' + ', '+')} ({name})",
-                "rule",
-                {"quantile": name},
-                var,
-            )
-            for name, (text, _) in QUANTILE_RULES.items()
-        ),
-        *(
-            MethodChoice(
-                f"shortfall_{name}", f"quantile rule: ES over the worst {text}", "rule", {"shortfall": name}, es
-            )
-            for name, (text, _) in SHORTFALL_RULES.items()
-        ),
-        *(
-            MethodChoice(
-                f"window_{n}",
-                f"window of {n:,} days",
-                "window",
-                {"window": n},
-                figures,
-                SUBTLE + 0.02 * place,
-                n > window + 1,
-            )
-            for place, n in enumerate(windows)
-        ),
-        MethodChoice("window_ends_yesterday", "window ends a day earlier", "end", {"skip": 1}, figures),
-        *(
-            MethodChoice(
-                f"confidence_{100 * level:g}",
-                f"confidence of {in_percent(level)}",
-                "level",
-                {"confidence": level},
-                figures,
-            )
-            for level in (0.95, 0.975, 0.99, 0.995, 0.999)
-        ),
-        MethodChoice("es_for_var", "ES given for VaR", "measure", {"measure": "es"}, var),
-        *(
-            MethodChoice(
-                f"root_{days}",
-                f"scaling by the square root of {days} days",
-                "scaling",
-                {"root_days": days},
-                burden=GROSS + 1,
-            )
-            for days in (10, 5, 2, 3, 20)
-        ),
-        MethodChoice(
-            "root_time",
-            "scaling by the square root of time, not overlapping moves",
-            "scaling",
-            {"scaling": "root_time"},
-            figures,
-            costly=True,
-        ),
-        MethodChoice(
-            "overlapping",
-            "scaling by overlapping moves, not the square root of time",
-            "scaling",
-            {"scaling": "overlapping"},
-            figures,
-            costly=True,
-        ),
-        MethodChoice("horizon_1", "scaling: a horizon of one day", "scaling", {"horizon": 1}, costly=True),
-        MethodChoice(
-            "horizon_10",
-            "scaling: overlapping moves of 10 days",
-            "scaling",
-            {"horizon": 10, "scaling": "overlapping"},
-            costly=True,
-        ),
+    yield MethodChoice("sign", "opposite sign", "sign", {"times": -1.0}, burden=GROSS)
+    yield MethodChoice("thousands", "units of thousands", "size", {"times": 1e-3}, burden=GROSS)
+    yield MethodChoice("millions", "units of millions", "size", {"times": 1e-6}, burden=GROSS)
+    for name, (text, _) in QUANTILE_RULES.items():
+        words = f"quantile rule: rank {text.replace(' + ', '+')} ({name})"
+        yield MethodChoice(f"quantile_{name}", words, "rule", {"quantile": name}, var)
+    for rule, (text, _) in SHORTFALL_RULES.items():
+        words = f"quantile rule: ES over the worst {text}"
+        yield MethodChoice(f"shortfall_{rule}", words, "rule", {"shortfall": rule}, es)
+    for place, n in enumerate(dict.fromkeys([*WINDOWS, window - 1, window + 1])):
+        words, needed = f"window of {n:,} days", SUBTLE + 0.02 * place
+        yield MethodChoice(f"window_{n}", words, "window", {"window": n}, figures, needed, costly=n > window + 1)
+    yield MethodChoice("window_ends_yesterday", "window ends a day earlier", "end", {"skip": 1}, figures)
+    for level in 0.95, 0.975, 0.99, 0.995, 0.999:
+        words = f"confidence of {in_percent(level)}"
+        yield MethodChoice(f"confidence_{100 * level:g}", words, "level", {"confidence": level}, figures)
+    yield MethodChoice("es_for_var", "ES given for VaR", "measure", {"measure": "es"}, var)
+    for days in 10, 5, 2, 3, 20:
+        words = f"scaling by the square root of {days} days"
+        yield MethodChoice(f"root_{days}", words, "scaling", {"root_days": days}, burden=GROSS + 1)
+    yield from [
+        _scaling("root_time", " by the square root of time, not overlapping moves", figures, scaling="root_time"),
+        _scaling("overlapping", " by overlapping moves, not the square root of time", figures, scaling="overlapping"),
+        _scaling("horizon_1", ": a horizon of one day", figures + pnl, horizon=1),
+        _scaling("horizon_10", ": overlapping moves of 10 days", figures + pnl, horizon=10, scaling="overlapping"),
         MethodChoice("centred", "mean P&L taken off", "mean", {"centred": True}),
         MethodChoice(
             "summed", "sum of the sub-books' figures, without diversification", "sum", {"summed": True}, figures
@@ -220,11 +153,9 @@ def ways(window: int) -> list[MethodChoice]:
         _shock_type("still_rates", "rates are not shocked", still=RATES),
         _shock_type("spot_only", "only spot is shocked", still=VOLS + RATES),
         MethodChoice("with_theta", "a day's time decay is included", "roll", {"roll_days": 1.0}, costly=True),
-        *(
-            MethodChoice(f"method_{name}", f"method: {name}", "method", {"method": name}, figures, costly=True)
-            for name in ("historical", "age_weighted", "filtered_ewma", "delta_normal")
-        ),
     ]
+    for method in "historical", "age_weighted", "filtered_ewma", "delta_normal":
+        yield MethodChoice(f"method_{method}", f"method: {method}", "method", {"method": method}, figures, costly=True)
 
 
 def altered(recipe: Recipe, chosen: Sequence[MethodChoice]) -> Recipe:
@@ -269,12 +200,8 @@ class Vectors:
     book: Book
     history: History
     settings: VarSettings
-    trades: Any = None  # a mask: the groups are then these trades, on the whole book's days
+    trades: Mask | None = None  # a mask: the groups are then these trades, on the whole book's days
     _made: dict[Any, Any] = field(default_factory=dict)
-
-    def ours(self, method: str | None = None, horizon: int | None = None) -> Recipe:
-        s = self.settings
-        return Recipe(method or s.methods[0], s.window, horizon or s.horizon[0], s.scaling, s.quantile, s.shortfall)
 
     @cached_property
     def longest(self) -> int:
@@ -337,7 +264,7 @@ class Vectors:
         rows = slice(len(pnl) - count, len(pnl) - recipe.skip)
         return labels[rows], pnl[rows]
 
-    def planned(self, recipe: Recipe) -> tuple[Any, Array]:
+    def planned(self, recipe: Recipe) -> tuple[VarPlan, Array]:
         """The plan of any method, and its P&L."""
         key = recipe.moves, recipe.method, recipe.window
         daily = self._once(

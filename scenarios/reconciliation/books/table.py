@@ -15,6 +15,7 @@ from scenarios.reconciliation.books.recipes import MethodChoice, Vectors, ways
 from scenarios.reconciliation.profile import VendorProfile
 from scenarios.reconciliation.trades.table import Reconciled
 from scenarios.var.settings import METHODS, PARAMETRIC, VarSettings
+from scenarios.var.tables import headline
 
 
 def reconcile_books(
@@ -26,11 +27,10 @@ def reconcile_books(
     """
     offered = {way.key: way for way in ways(settings.window)}
     _check(figures, book, profile, offered, file)
-    levels = {"var": settings.confidence[0], "es": settings.es_confidence[0]}
     figures = figures.assign(
         method=figures["method"].replace("", settings.methods[0]),
         horizon=figures["horizon"].fillna(settings.horizon[0]).astype(int),
-        confidence=figures["confidence"].fillna(figures["measure"].map(levels)),
+        confidence=figures["confidence"].fillna(figures["measure"].map(headline(settings))),
     )
     variance = (standard_errors(book, history.today) * np.nan_to_num(Marks.of(book, history.today).fx_rate)) ** 2
     listed = book.trades["trade_id"].isin(figures["trade_id"]).to_numpy()

@@ -20,7 +20,7 @@ from risk.validation.figures import VALUES, Figures
 from risk.validation.repricing import Changes, Repricer
 from scenarios.reconciliation.profile import BY_KEY, Convention, VendorProfile
 from scenarios.reconciliation.trades.causes import InputCause, QuotingCause, together
-from scenarios.reconciliation.trades.tickets import TicketRepricer, by_ticket
+from scenarios.reconciliation.trades.tickets import by_ticket, leading_legs
 
 DUST = 1e-10  # of the notional: what arithmetic leaves of a figure that is zero
 EXACT = 1e-7  # two programs that work out the same Greek agree to about this share, and values far better
@@ -63,14 +63,12 @@ class Comparison:
 
     def __post_init__(self) -> None:
         book, market = self.repricer.book, self.repricer.history.today
-        self.tickets, self._unaltered = (
-            TicketRepricer(self.repricer),
-            Figures(book, market, Changes(), self._yesterday, {}),
-        )
+        self.legs_of = book.tickets.legs_of
+        self._unaltered = Figures(book, market, Changes(), self._yesterday, {})
         self.base = by_ticket(self._unaltered)
         if set(self.measures) - set(VALUES):
             self.base.learn(trade_risk(book, market))
-        self.trades, self.tolerances = self.tickets.trades, list(map(self.profile.tolerance, self.measures))
+        self.trades, self.tolerances = leading_legs(self.repricer), list(map(self.profile.tolerance, self.measures))
         self.restated = np.full((3, *self.vendor.shape), np.nan)
         self._applies: dict[InputCause, Mask] = {}
         self._restate(np.arange(len(self.trades)), range(len(self.measures)))
@@ -80,7 +78,7 @@ class Comparison:
         self.ours, self.own_tolerance, self.own_scale = self.restated.copy()
         self.matched = self.agrees
 
-    def _yesterday(self) -> Any:
+    def _yesterday(self) -> Market:
         return self.repricer.market(Changes(stale=patterns_of("fx", "commodity")))
 
     @property
@@ -164,7 +162,7 @@ class Comparison:
         if not inputs:
             return self.base.take(rows)
         changes = together(inputs)
-        return self.on(*self.tickets.altered(changes, rows), changes)
+        return self.on(*self.repricer.altered(changes, self.legs_of(rows)), changes)
 
     def on(self, book: Book, market: Market, changes: Changes) -> Figures:
         """The figures of a book's tickets."""
@@ -209,5 +207,10 @@ class Comparison:
         """Whether the guess closes the break, and its evidence: the log odds against so near a match by chance."""
         vendor = self.vendor[m, rows]
         left, width = np.abs(guess.value - vendor), np.fmin(np.abs(vendor - self.expected[m, rows]), width)
-        with np.errstate(all="ignore"):
-            return left <= guess.tolerance, np.log(np.fmax(width / np.maximum(left, guess.precision), 1.0))
+        return left <= guess.tolerance, log_odds(width, left, guess.precision)
+
+
+def log_odds(gap: Array, left: Array, precision: Array) -> Array:
+    """The evidence for a cause that shrinks a difference from `gap` to `left`: the log odds against chance."""
+    with np.errstate(all="ignore"):
+        return np.log(np.fmax(gap / np.maximum(left, precision), 1.0))

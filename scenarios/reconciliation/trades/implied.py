@@ -68,7 +68,7 @@ def try_shifts(search: Search, rows: Indices) -> None:
 
 def _try_shift(search: Search, cause: InputCause, m: int, rows: Indices) -> None:
     c, changes = search.comparison, together((*search.standing, cause))
-    book, market = c.tickets.altered(changes, rows)
+    book, market = c.repricer.altered(changes, c.legs_of(rows))
     rows, is_spot = rows[book.tickets.any(book.slice_of >= 0)], cause is IMPLIED_SPOT
     book = book.take(book.priced)
     sums = TicketSums(book)

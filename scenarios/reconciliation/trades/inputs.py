@@ -102,17 +102,8 @@ def _watching(watched: str) -> list[InputCause]:
     shifted = _input(
         f"shifted_{watched}", words, "watch", applies, edits=(partial(shifted_barriers, frequency=watched),)
     )
-    return [
-        shifted,
-        _input(
-            f"watched_{watched}",
-            words,
-            "watch",
-            applies,
-            edits=(partial(set_cells, monitoring=watched, model=""),),
-            after=shifted,
-        ),
-    ]
+    simulated = partial(set_cells, monitoring=watched, model="")
+    return [shifted, _input(f"watched_{watched}", words, "watch", applies, edits=(simulated,), after=shifted)]
 
 
 _PAIR, _DISCRETE = _is("is_pair", True), _all(has_live_barrier, _is("monitoring", *MONITORING_DATES_A_YEAR))

@@ -15,7 +15,6 @@ from risk.kernel.arrays import Array, Indices
 from risk.validation.figures import Figures
 from risk.validation.models import under_local_vol
 from risk.validation.repricing import Changes
-from scenarios.reconciliation.trades.causes import together
 from scenarios.reconciliation.trades.implied import note_fitted
 from scenarios.reconciliation.trades.inputs import IMPLIED_MIXING
 from scenarios.reconciliation.trades.search import Search
@@ -40,8 +39,7 @@ def _fit(search: Search, m: int, rows: Indices) -> None:
     def priced(weights: Array, k: Indices) -> tuple[Figures, Array]:
         """The figures of `rows[k]` with a weight for each underlying, and by how much they miss the vendor's."""
         edit = partial(under_local_vol, mixing=dict(zip(underlyings, weights.tolist(), strict=True)))
-        changes = together((*search.standing, replace(IMPLIED_MIXING, changes=Changes(edits=(edit,)))))
-        figures = c.on(*c.tickets.altered(changes, rows[k]), changes)
+        figures = c.figures((*search.standing, replace(IMPLIED_MIXING, changes=Changes(edits=(edit,)))), rows[k])
         return figures, c.guess(figures, m, rows[k], *c.stated(figures, m, rows[k])).value - c.vendor[m, rows[k]]
 
     every = np.arange(len(rows))

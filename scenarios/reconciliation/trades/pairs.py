@@ -21,24 +21,23 @@ EXACT_PAIR = 30.0  # evidence, with every figure closed, after which no other pa
 def try_pairs(search: Search, rows: Indices) -> None:
     if not (screened := list(_screened(search, rows))):
         return
-    pair, trade, misfit = (
-        np.concatenate(column)
-        for column in zip(*((0 * k + n, k, fit) for n, (_, k, fit) in enumerate(screened)), strict=True)
-    )
+    c, (pairs, trades, misfits) = search.comparison, zip(*screened, strict=True)
+    pair = np.repeat(np.arange(len(pairs)), list(map(len, trades)))
+    trade, misfit = np.concatenate(trades), np.concatenate(misfits)
     order = np.lexsort([misfit, trade])
     pair, trade = pair[order], trade[order]
     rank = np.arange(len(trade)) - np.searchsorted(trade, trade)
-    kept = (rank < PAIRS_A_TRADE * (2 if len(search.comparison.measures) < 3 else 1)) | np.isinf(misfit[order])
-    search.comparison.tickets.read_ahead(
-        (together(search.standing + inputs), trade[kept & (pair == n)]) for n, (inputs, *_) in enumerate(screened)
+    kept = (rank < PAIRS_A_TRADE * (2 if len(c.measures) < 3 else 1)) | np.isinf(misfit[order])
+    c.repricer.read_ahead(
+        (together(search.standing + inputs), c.legs_of(trade[kept & (pair == n)])) for n, inputs in enumerate(pairs)
     )
-    is_open = np.ones(len(search.comparison.trades), bool)
+    is_open = np.ones(len(c.trades), bool)
     for n in np.argsort(-np.bincount(pair[rank == 0], minlength=len(screened)), kind="stable"):
-        these, inputs = trade[kept & (pair == n)], screened[n][0]
+        these, inputs = trade[kept & (pair == n)], pairs[n]
         with search.fits.attempt(*inputs):
             if trial := search.tried(inputs, these[is_open[these]], True):
                 search.note(_if_both_needed(search, trial))
-                settled = (trial.closes | np.isnan(search.comparison.vendor[:, trial.rows])).all(axis=0)
+                settled = (trial.closes | np.isnan(c.vendor[:, trial.rows])).all(axis=0)
                 is_open[trial.rows[settled & (trial.gain.sum(axis=0) > EXACT_PAIR) & trial.is_exact[0]]] = False
 
 

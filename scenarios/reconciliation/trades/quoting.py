@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scenarios.reconciliation.trades.causes import GROSS, SUBTLE, QuotingCause, 
 
 RHOS = ("rho_dom", "rho_for")
 MAJOR_CURRENCIES = ("USD", "EUR", "GBP", "JPY", "CHF", "CAD", "AUD")
+RATE_SUFFIXES = {"": "today", "_at_spot": "spot"}  # how a key ends, and the FX rate that it converts at
 MOVED: dict[str, Moved] = {"delta": "spot", "gamma": "spot", "vega": "vol", "rho_dom": "domestic", "rho_for": "foreign"}
 
 
@@ -48,11 +50,9 @@ def _bumped(figures: Figures, measure: str, size: float, side: int) -> Array:
     if measure == "gamma":
         return PERCENT * (up + down) / (size * size * marks.spot)
     slope = {1: up, -1: -down, 0: 0.5 * (up - down)}[side] / size
-    return (
-        slope / marks.spot
-        if measure == "delta"
-        else slope * marks.fx_rate * (PERCENT * marks.vol_scale if moved == "vol" else BASIS_POINT)
-    )
+    if measure == "delta":
+        return slope / marks.spot
+    return slope * marks.fx_rate * (PERCENT * marks.vol_scale if moved == "vol" else BASIS_POINT)
 
 
 def _bumps() -> Iterator[QuotingCause]:
@@ -127,22 +127,11 @@ def _currencies() -> Iterator[QuotingCause]:
     money, values = IN_REPORTING_CURRENCY, [*IN_REPORTING_CURRENCY, "pv_local"]
     yield _times("quote_currency", "in the quote currency", "currency", money, lambda f: 1 / f.marks.fx_rate)
     yield _times("quote_amount", "in the quote currency", "currency", IN_BASE_CURRENCY, lambda f: f.marks.spot)
-    for at, suffix in (("today", ""), ("spot", "_at_spot")):
-        restate = partial(_converted, currency=None, at=at)
-        yield _way(
-            f"reporting_currency{suffix}",
-            "in the reporting currency",
-            "currency",
-            [*IN_BASE_CURRENCY, "pv_local"],
-            restate,
-        )
-        yield _way(
-            f"base_currency{suffix}",
-            "in the base currency",
-            "currency",
-            values,
-            partial(_in_base_currency, at_spot=at == "spot"),
-        )
+    for suffix, at in RATE_SUFFIXES.items():
+        restate, measures = partial(_converted, currency=None, at=at), [*IN_BASE_CURRENCY, "pv_local"]
+        yield _way(f"reporting_currency{suffix}", "in the reporting currency", "currency", measures, restate)
+        restate = partial(_in_base_currency, at_spot=at == "spot")
+        yield _way(f"base_currency{suffix}", "in the base currency", "currency", values, restate)
     for key, words, at in (
         ("spot", "spot, not at today's rate", "spot"),
         ("yesterdays_rate", "yesterday's rate", "yesterday"),
@@ -151,17 +140,9 @@ def _currencies() -> Iterator[QuotingCause]:
         yield _way(f"converted_at_{key}", f"currency converted at {words}", "currency", money, restate)
     words = "currency converted at the inverted rate (inverted pair)"
     yield _times("inverted_rate", words, "currency", money, lambda f: f.marks.fx_rate**-2.0, SUBTLE)
-    for code in MAJOR_CURRENCIES:
-        for at, suffix in (("today", ""), ("spot", "_at_spot")):
-            restate = partial(_converted, currency=code, at=at)
-            yield _way(
-                f"in_{code.lower()}{suffix}",
-                f"in another currency ({code})",
-                "currency",
-                money,
-                restate,
-                burden=SUBTLE + 1,
-            )
+    for code, (suffix, at) in product(MAJOR_CURRENCIES, RATE_SUFFIXES.items()):
+        restate, words = partial(_converted, currency=code, at=at), f"in another currency ({code})"
+        yield _way(f"in_{code.lower()}{suffix}", words, "currency", money, restate, burden=SUBTLE + 1)
 
 
 def _strike(figures: Figures) -> Array:

@@ -142,10 +142,8 @@ class Search:
         }
         self.fits.add(trial.inputs, rows[k], measure=m, **found, **{name: own[k] for name, own in by_trade.items()})
         # Quotings are tried where the value fits these inputs or is still in doubt, and nothing speaks against them.
-        alive, closed = (
-            moved.any(axis=0) & (clashes == 0) & (len(trial.inputs) == 1),
-            broken & trial.closes & (trial.gain > CLEAR),
-        )
+        alive = moved.any(axis=0) & (clashes == 0) & (len(trial.inputs) == 1)
+        closed = broken & trial.closes & (trial.gain > CLEAR)
         has_lead, v = np.asarray(closed.any(axis=0)), self.value_measure
         has_no_value = np.isnan(c.vendor[v, rows]) if v is not None else True
         for measure in range(len(c.measures)):

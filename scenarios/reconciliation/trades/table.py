@@ -18,7 +18,7 @@ from risk.validation.figures import MEASURES
 from risk.validation.repricing import Changes, Repricer
 from scenarios.reconciliation.profile import VendorProfile
 from scenarios.reconciliation.trades.causes import InputCause, QuotingCause
-from scenarios.reconciliation.trades.comparison import Comparison, Rule
+from scenarios.reconciliation.trades.comparison import Comparison
 from scenarios.reconciliation.trades.diagnosis import diagnose
 from scenarios.reconciliation.trades.fits import NONE
 from scenarios.reconciliation.trades.verdict import Verdicts
@@ -106,7 +106,12 @@ def reconcile_trades(repricer: Repricer, vendor: Vendor, profile: VendorProfile)
     columns = dict(zip(coded, threads.in_order(lambda pair: _taken(*pair), coded.values()), strict=True))
     columns |= {name: cell_of(table) for name, table in numbers.items()}
     found = [
-        _described(c, rule, status[:, both] == EXPLAINED)
+        {
+            "statement": statement(c, rule, status[:, both] == EXPLAINED),
+            "cause": rule.cause.words,
+            "rivals": rule.rivals,
+            "convention": rule.convention.model_dump(exclude_defaults=True),
+        }
         for rule in c.rules
         if not rule.is_given and (rule.moved & ~c.matched).any()
     ]
@@ -176,16 +181,6 @@ def _word(c: Comparison, verdicts: Verdicts, status: np.ndarray, texts: dict[str
 
 def _cells(fits: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return fits["measure"].to_numpy(), fits["trade"].to_numpy()
-
-
-def _described(c: Comparison, rule: Rule, explained: np.ndarray) -> dict[str, Any]:
-    convention = rule.convention.model_dump(exclude_defaults=True)
-    return {
-        "statement": statement(c, rule, explained),
-        "cause": rule.cause.words,
-        "rivals": rule.rivals,
-        "convention": convention,
-    }
 
 
 def _no_common_id(ours: pd.Series, vendor: Vendor) -> Problem:

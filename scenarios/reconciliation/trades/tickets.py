@@ -1,42 +1,25 @@
 """A vendor gives one figure for a ticket. These classes reprice its legs, and show the search one row for it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from risk.book import Book
 from risk.greeks.tickets import TicketSums
 from risk.greeks.trades import TradeRisk
 from risk.greeks.units import Marks
 from risk.kernel.arrays import Array, Indices
-from risk.market.market import Market
 from risk.validation.figures import Figures, Moved
-from risk.validation.repricing import Changes, Repricer
+from risk.validation.repricing import Repricer
 
 
-@dataclass(eq=False)
-class TicketRepricer:
-    """A `Repricer` whose `rows` count tickets."""
-
-    legs: Repricer
-
-    @cached_property
-    def trades(self) -> pd.DataFrame:
-        """The leading leg of each ticket, which says what causes can apply to it."""
-        book = self.legs.book
-        if book.ticket_of is None:
-            return self.legs.trades
-        leading = self.legs.trades.take(TicketSums(book).lead).reset_index(drop=True)
-        return leading.assign(product=book.ticket_rows["product"])
-
-    def altered(self, changes: Changes, rows: Indices) -> tuple[Book, Market]:
-        return self.legs.altered(changes, self.legs.book.tickets.legs_of(rows))
-
-    def read_ahead(self, wanted: Iterable[tuple[Changes, Indices]]) -> None:
-        self.legs.read_ahead((changes, self.legs.book.tickets.legs_of(rows)) for changes, rows in wanted)
+def leading_legs(repricer: Repricer) -> pd.DataFrame:
+    """The leading leg of each ticket, which says what causes can apply to it."""
+    book = repricer.book
+    if book.ticket_of is None:
+        return repricer.trades
+    leading = repricer.trades.take(TicketSums(book).lead).reset_index(drop=True)
+    return leading.assign(product=book.ticket_rows["product"])
 
 
 def by_ticket(legs: Figures) -> Figures:

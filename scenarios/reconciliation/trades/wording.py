@@ -1,7 +1,5 @@
 """Put the verdicts into words that can be sent to the vendor."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -96,25 +94,16 @@ def near_misses(c: Comparison, verdicts: Verdicts) -> pd.DataFrame:
     # A mixing weight that closes the break is a likelier lead than two causes that only come near it.
     by_mixing = verdicts.fits.loc[verdicts.fits["input"] == NUMBER[IMPLIED_MIXING], "trade"]
     fits = fits[~(fits["trade"].isin(by_mixing) & ((fits[PARTS] != NONE).sum(axis=1) > 1))]
-    count = (
-        pd.concat([fits, verdicts.fits], ignore_index=True)
-        .groupby(VIEW)["measure"]
-        .transform("nunique")
-        .to_numpy()[: len(fits)]
-    )
+    both = pd.concat([fits, verdicts.fits], ignore_index=True)
+    count = both.groupby(VIEW)["measure"].transform("nunique").to_numpy()[: len(fits)]
     fits = fits[(fits["input"] == NONE) | (2 * count >= c.broken.sum(axis=0)[fits["trade"]])]
     fits = fits.assign(worth=fits["gain"] - BURDENS[fits[PARTS]].sum(axis=1)).sort_values("worth", ascending=False)
     fits = fits.drop_duplicates(CELL)
     with np.errstate(all="ignore"):
         off = (c.vendor[fits["measure"], fits["trade"]] / fits["value"] - 1).abs()
     words = pd.Series(named(fits), fits.index, dtype="str")
-    return fits.assign(
-        words=words,
-        text=words
-        + " comes within "
-        + (100 * off).map("{:.2g}%".format).astype("str")
-        + ", which is outside the tolerance",
-    )
+    gaps = (100 * off).map("{:.2g}%".format).astype("str")
+    return fits.assign(words=words, text=words + " comes within " + gaps + ", which is outside the tolerance")
 
 
 def _listed(fits: pd.DataFrame, joint: str) -> pd.DataFrame:
@@ -130,8 +119,6 @@ def statement(c: Comparison, rule: Rule, explained: Mask) -> str:
     """A rule in words, such as "premium-adjusted delta: all 212 USDJPY deltas"."""
     convention = rule.convention
     scope = [", ".join(names) for names in (convention.underlying, convention.product, convention.book) if names]
-    shown: Any
-    affected: Any
     shown, affected = rule.moved & explained, rule.moved & ~c.matched | rule.exceptions
     things = ", ".join(PLURALS.get(name, f"{name}s") for name in convention.measures)
     if isinstance(rule.cause, InputCause):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from risk.problems import InputError
-from scenarios.var.measures import QUANTILE_RULES, Losses, binomial_cdf, expected_shortfall, rank, value_at_risk
+from scenarios.var.measures import QUANTILE_RULES, Losses, expected_shortfall, value_at_risk
 
 RANKS = {
     "ceiling": (3, 5),
@@ -28,7 +28,6 @@ seeds, confidences = st.integers(0, 10**6), st.sampled_from([0.9, 0.95, 0.975, 0
 def test_each_rule_takes_its_rank(rule):
     for count, expected in zip((250, 500), RANKS[rule], strict=True):
         ranks = np.random.default_rng(0).permutation(count) + 1.0
-        assert rank(count, 0.99, rule) == pytest.approx(expected, abs=1e-12)
         assert -value_at_risk(ranks, 0.99, rule) == pytest.approx(expected, abs=1e-12)
 
 
@@ -84,11 +83,11 @@ def test_intervals_cover_the_true_values(count, days, confidence):
     assert losses.es_error(confidence).mean() == pytest.approx(expected_shortfall(pnl, confidence).std(), rel=0.2)
 
 
-def test_binomial_agrees_with_scipy():
-    for count in (250, 100_000):
-        assert binomial_cdf(count, 0.01, 2 * count) == pytest.approx(
-            stats.binom.cdf(np.arange(count + 1), count, 0.01), abs=1e-9
-        )
+def test_the_interval_takes_the_ranks_of_the_binomial():
+    for count in (500, 100_000):
+        few, many = stats.binom.ppf([0.025, 0.975], count, 0.01)
+        lower, upper = Losses(np.arange(1.0, count + 1)[:, None]).var_interval(0.99)
+        assert (-lower.item(), -upper.item()) == (many + 1, few)
 
 
 @pytest.mark.parametrize(
