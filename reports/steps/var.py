@@ -14,10 +14,12 @@ from risk.kernel.arrays import Array
 from risk.market.checks import doubtful_bridges
 from risk.market.dates import Days
 from scenarios.var import attribution, tables
-from scenarios.var.each_book import Known, Tails, book_attribution
+from scenarios.var.each_book import BookTails, KnownComponents, book_attribution
+from scenarios.var.grouped_pnl import GroupedPnl
 from scenarios.var.imported import imported_tables
 from scenarios.var.methods import Forecaster, VarPlan, daily_moves, each_pnl, refuse_too_many_paths, scenario_pnl
 from scenarios.var.settings import Method
+from scenarios.var.tail_scenarios import TailScenarios
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +33,13 @@ class VarRun:
     forecaster: Forecaster
     plans: list[VarPlan]
     pnls: list[Array]
-    known: list[Known]  # for each part; empty if nothing was attributed
+    known: list[KnownComponents]  # for each part; empty if nothing was attributed
 
     @property
     def headline_pnl(self) -> Array:
         return self.pnls[0]
 
-    def tail(self, node: str, row: pd.Series) -> attribution.Repricing:
+    def tail(self, node: str, row: pd.Series) -> TailScenarios:
         """The scenarios that make up a row of the table `var`, for the book `node`.
 
         A method that cannot be attributed gets those of historical VaR.
@@ -49,7 +51,7 @@ class VarRun:
         if (pnl := next(known, None)) is None:
             pnl = scenario_pnl(book, market, plan.scenarios)
         pnl = pnl[plan.rows(node), [book.tree.nodes.index(node)]]
-        return attribution.Repricing.of(plan.of_book(node), pnl, [(row["measure"], row["confidence"])])
+        return TailScenarios.of(plan.of_book(node), pnl, [(row["measure"], row["confidence"])])
 
 
 def check(day: Day) -> None:
@@ -65,18 +67,18 @@ def add(result: Result, day: Day) -> VarRun:
     plans = forecaster.plans()
     chosen = next((plan for plan in plans if split.books and plan.method not in attribution.NOT_ATTRIBUTED), None)
 
-    known: list[Known] = []
+    known: list[KnownComponents] = []
 
     def price(plan: VarPlan) -> Array:
         if chosen is None or plan.shocks_key != chosen.shocks_key:
             return scenario_pnl(book, market, plan.scenarios)
-        revalued = attribution.Revalued.of(book, market, chosen, day.intake.tags, split)
+        revalued = GroupedPnl.of(book, market, chosen, day.intake.tags, split)
         with progress.task("Attributing VaR and ES"):
             books = [attribution.Attribution(n, book, market, chosen, revalued, settings, split) for n in split.books]
             result.tables |= attribution.attribution_tables(books)
             result.put("trade_attribution", attribution.trade_attribution(books), book.space)
         for at, pnl in enumerate(revalued.by_leg):
-            known.append(Known({one.node: (one.parts[at].by_leg, one.scale[1, 0]) for one in books}, pnl))
+            known.append(KnownComponents({one.node: (one.parts[at].by_leg, one.scale[1, 0]) for one in books}, pnl))
         return revalued.by_node
 
     pnls = each_pnl(plans, price)
@@ -111,7 +113,7 @@ def add_each_book(result: Result, day: Day, run: VarRun, risks: Risks) -> None:
     at = next(at for at, plan in enumerate(run.plans) if plan.method not in attribution.NOT_ATTRIBUTED)
     plan = run.plans[at]
     with progress.task("Attributing each book's ES"):
-        tails = Tails.of(plan, run.pnls[at], day.portfolio.tree.nodes, day.config.var.es_confidence[0])
+        tails = BookTails.of(plan, run.pnls[at], day.portfolio.tree.nodes, day.config.var.es_confidence[0])
         table = book_attribution(day.portfolio, day.market, tails, run.known, result["sensitivities"], risks)
     run.known.clear()  # to free its memory
     table.insert(0, "method", plan.method)

@@ -27,7 +27,7 @@ from scenarios.backtest.known_moves import KnownMoves
 from scenarios.var.generators import with_shocks
 from scenarios.var.measures import Measure
 from scenarios.var.methods import MOST_NUMBERS, Forecaster, VarPlan, daily_moves, market_moves, scenario_pnl
-from scenarios.var.parametric import Quadratic
+from scenarios.var.parametric import DeltaGamma
 from scenarios.var.settings import PARAMETRIC, VarSettings
 
 READ_DAY_BY_DAY = (*PARAMETRIC, "evt", "stressed")
@@ -190,7 +190,7 @@ class Replay:
             with self._naming(day):
                 its = plan.distribution(pnl[:, at].T, nodes)
                 figures[:-1, :, at] = [its.value(*level) for level in levels]
-                figures[-1, :, at] = its.at(self.next_moves[:, day]) if isinstance(its, Quadratic) else modelled[:, at]
+                figures[-1, :, at] = its.at(self.next_moves[:, day]) if isinstance(its, DeltaGamma) else modelled[:, at]
         return figures
 
     def _rows(self, figures: Array, pnl: Array) -> pd.DataFrame:

@@ -23,14 +23,14 @@ FEWEST_DAYS, TOO_FEW_DAYS = 100, "too few days"
 AMBER_CHANCE, RED_CHANCE = 0.05, 0.0001
 
 
-class Ratio(NamedTuple):
+class LikelihoodRatio(NamedTuple):
     """A likelihood ratio, and the chance of one so large if the model is right."""
 
     statistic: float
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, degrees: int = 1) -> "Ratio":
+    def of(cls, statistic: float, degrees: int = 1) -> "LikelihoodRatio":
         return cls(max(float(statistic), 0.0), float(special.chdtrc(degrees, max(statistic, 0.0))))
 
 
@@ -61,15 +61,17 @@ def _log_likelihood(exceptions: float, others: float, chance: float | None = Non
     return special.xlogy(exceptions, chance) + special.xlog1py(others, -chance)
 
 
-def kupiec(exceptions: int, days: int, confidence: float) -> Ratio:
+def kupiec(exceptions: int, days: int, confidence: float) -> LikelihoodRatio:
     """Whether exceptions come at the promised rate (Kupiec 1995)."""
     counts = exceptions, days - exceptions
-    return Ratio.of(2 * (_log_likelihood(*counts) - _log_likelihood(*counts, 1 - confidence)))
+    return LikelihoodRatio.of(2 * (_log_likelihood(*counts) - _log_likelihood(*counts, 1 - confidence)))
 
 
-def christoffersen(n00: int, n01: int, n10: int, n11: int) -> Ratio:
+def christoffersen(n00: int, n01: int, n10: int, n11: int) -> LikelihoodRatio:
     """Whether an exception makes the next day's likelier; n01 counts calm days before one (Christoffersen 1998)."""
-    return Ratio.of(2 * (_log_likelihood(n01, n00) + _log_likelihood(n11, n10) - _log_likelihood(n01 + n11, n00 + n10)))
+    return LikelihoodRatio.of(
+        2 * (_log_likelihood(n01, n00) + _log_likelihood(n11, n10) - _log_likelihood(n01 + n11, n00 + n10))
+    )
 
 
 def acerbi_szekely(pnl: Array, var: Array, es: Array, confidence: float) -> float:
@@ -160,7 +162,7 @@ def _tests(days: pd.DataFrame, confidence: float, es_confidence: float) -> dict[
         "kupiec_p": chance(rate.p_value),
         "independence": clustering.statistic,
         "independence_p": chance(clustering.p_value) if exception.any() else np.nan,
-        "conditional_coverage_p": chance(Ratio.of(rate.statistic + clustering.statistic, 2).p_value),
+        "conditional_coverage_p": chance(LikelihoodRatio.of(rate.statistic + clustering.statistic, 2).p_value),
         "es_level_exceptions": at_es,
         "desk_test": ("pass" if desk_passes else "fail") if has_desk_test else "",
         "z2": z2,

@@ -24,7 +24,7 @@ from risk.products.expiry import SETTLING
 from risk.products.residual_risk import may_have_fixings
 from risk.valuation.revaluation import revalue
 from scenarios.capital.rules import COMMODITY, CURVATURE_DOWN, CURVATURE_UP, DELTA, FX, GIRR, VEGA, CapitalRules
-from scenarios.capital.shocks import Move, Place, Shocks, Underlying, commodity_in
+from scenarios.capital.shocks import Move, RegulatoryShocks, ShockGroup, TenorShare, commodity_in
 from scenarios.capital.standardised import FACTOR
 
 DELTA_BUMPS = {GIRR: 0.0001, FX: 0.01, COMMODITY: 0.01}  # upwards only, as prescribed
@@ -74,7 +74,7 @@ def trade_sensitivities(book: Book, market: Market, rules: CapitalRules) -> tupl
     groups = _revalued_together(book, market)
     with progress.task("Regulatory sensitivities", len(groups)) as advance:
         for underlying, is_imported, has_many_forwards, trades in groups:
-            shocks = Shocks(underlying, is_imported, has_many_forwards, book.take(trades), market, rules)
+            shocks = RegulatoryShocks(underlying, is_imported, has_many_forwards, book.take(trades), market, rules)
             for regulatory, values, kept in _amounts(shocks, in_curvature[trades]):
                 if kept.any():
                     legs.append(trades[kept])
@@ -108,17 +108,17 @@ def _table(book: Book, factors: list[RegulatoryFactor], cells: tuple[Indices, In
     return pd.concat([side.reset_index(drop=True) for side in sides], axis=1).assign(amount=net.data)
 
 
-def _amounts(shocks: Shocks, in_curvature: Mask) -> Amounts:
+def _amounts(shocks: RegulatoryShocks, in_curvature: Mask) -> Amounts:
     """Revalue one group of trades, and read the scenarios back in the order in which they were listed."""
     rules, has_curvature = shocks.rules, bool(in_curvature.any())
     scenarios: list[tuple[str, Move, float]] = []
-    for one in shocks.underlyings:
+    for one in shocks.groups:
         scenarios += [(f"{one.name} {one.risk_class}", delta.move, DELTA_BUMPS[one.risk_class]) for delta in one.deltas]
         together = {name: size for delta in one.deltas for name, size in delta.move.items()}
         scenarios += [(f"{one.name} {one.risk_class}", together, sign * one.shock) for sign in (1, -1) if has_curvature]
     scenarios += [(f"{vega.name} vols", vega.move, sign * VEGA_BUMP) for vega in shocks.vegas for sign in (1, -1)]
     changes = iter(_changes(shocks.book, shocks.market, scenarios))
-    for one in shocks.underlyings:
+    for one in shocks.groups:
         total = np.zeros(len(in_curvature))
         for delta in one.deltas:
             amount = next(changes) / DELTA_BUMPS[one.risk_class]
@@ -132,7 +132,7 @@ def _amounts(shocks: Shocks, in_curvature: Mask) -> Amounts:
     for vega in shocks.vegas:
         amount = (next(changes) - next(changes)) / (2 * VEGA_BUMP)
         regulatory = RegulatoryFactor(vega.risk_class, VEGA, vega.name, vega.bucket)
-        yield from _on_tenors(regulatory, amount, [Place(shocks.years_to_expiry)], rules)
+        yield from _on_tenors(regulatory, amount, [TenorShare(shocks.years_to_expiry)], rules)
 
 
 def _changes(book: Book, market: Market, scenarios: list[tuple[str, Move, float]]) -> Array:
@@ -150,7 +150,9 @@ def _changes(book: Book, market: Market, scenarios: list[tuple[str, Move, float]
     return np.where(np.abs(changes) > ROUNDING * np.abs(changes).max(axis=0, initial=0.0), changes, 0.0)
 
 
-def _curvature(shocks: Shocks, one: Underlying, up: Array, down: Array, delta: Array, counted: Mask) -> Amounts:
+def _curvature(
+    shocks: RegulatoryShocks, one: ShockGroup, up: Array, down: Array, delta: Array, counted: Mask
+) -> Amounts:
     """CVR: the loss under each shock beyond what the trade's own delta predicts."""
     is_divided = one.risk_class == FX and shocks.is_cross and shocks.rules.settings.divide_cross_curvature
     divisor = shocks.rules.parameters.fx.cross_curvature_divisor if is_divided else 1.0
@@ -159,7 +161,9 @@ def _curvature(shocks: Shocks, one: Underlying, up: Array, down: Array, delta: A
         yield RegulatoryFactor(one.risk_class, measure, one.name, one.bucket), loss / divisor, kept
 
 
-def _on_tenors(regulatory: RegulatoryFactor, amount: Array, places: Sequence[Place], rules: CapitalRules) -> Amounts:
+def _on_tenors(
+    regulatory: RegulatoryFactor, amount: Array, places: Sequence[TenorShare], rules: CapitalRules
+) -> Amounts:
     """Share each amount linearly between the two tenors around it. Outside them it goes to the nearest."""
     if not places:
         yield regulatory, amount, amount != 0

@@ -21,33 +21,33 @@ from scenarios.capital.vol_shocks import proportional_move, scaled_quotes
 Move = dict[str, float]  # by market factor, for a unit move of the regulatory one
 
 
-class Place(NamedTuple):
+class TenorShare(NamedTuple):
     """A `share` of each trade's amount belongs at these `years`."""
 
     years: Array
     share: Array | float = 1.0
 
 
-class Delta(NamedTuple):
+class DeltaShock(NamedTuple):
     """A curve, a pillar, a contract or a currency. `places` say where each trade's amount lies among the tenors."""
 
     move: Move
-    places: Sequence[Place] = ()
+    places: Sequence[TenorShare] = ()
     curve: str = ""
     basis: str = ""  # the cross-currency basis that has the same delta
 
 
-class Underlying(NamedTuple):
+class ShockGroup(NamedTuple):
     """A currency, its rates or a commodity. Curvature moves all its `deltas` together, by `shock`."""
 
     risk_class: str
     name: str
     bucket: str
-    deltas: list[Delta]
+    deltas: list[DeltaShock]
     shock: float
 
 
-class VegaShocks(NamedTuple):
+class VegaShock(NamedTuple):
     risk_class: str
     name: str
     bucket: str
@@ -55,7 +55,7 @@ class VegaShocks(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shocks:
+class RegulatoryShocks:
     """What to move for trades of one underlying. It follows from the market factors that they read.
 
     Either all the trades are imported sensitivities, or none is. Likewise for reading many fixings' forwards.
@@ -69,11 +69,11 @@ class Shocks:
     rules: CapitalRules
 
     @cached_property
-    def underlyings(self) -> list[Underlying]:
+    def groups(self) -> list[ShockGroup]:
         return [*self._rates(), *self._currencies(), *self._commodities()]
 
     @cached_property
-    def vegas(self) -> list[VegaShocks]:
+    def vegas(self) -> list[VegaShock]:
         quotes, found = defaultdict(list), []
         for name in self.book.factors:
             if factor(name).is_vol:
@@ -82,15 +82,15 @@ class Shocks:
             move = (scaled_quotes if self.is_imported else proportional_move)(self.market, names)
             if commodity := commodity_in(subject, self.market):
                 name, bucket = self.rules.commodity(commodity), self.rules.bucket_of(commodity)
-                found.append(VegaShocks(COMMODITY, name, bucket, move))
+                found.append(VegaShock(COMMODITY, name, bucket, move))
             else:
-                found.append(VegaShocks(FX, self.rules.pair(subject), "", move))
+                found.append(VegaShock(FX, self.rules.pair(subject), "", move))
         return found
 
     @property
     def unmoved(self) -> list[str]:
         """The market factors that the trades read and that no regulatory one moves."""
-        moves = [*(delta.move for one in self.underlyings for delta in one.deltas), *(one.move for one in self.vegas)]
+        moves = [*(delta.move for one in self.groups for delta in one.deltas), *(one.move for one in self.vegas)]
         return [name for name in self.book.factors if not any(move.get(name) is not None for move in moves)]
 
     @property
@@ -135,14 +135,14 @@ class Shocks:
         signs = {name: (base in currencies) - (quote in currencies) for name, (base, quote) in self._spots.items()}
         return {name: float(sign) for name, sign in signs.items() if sign}
 
-    def _currencies(self) -> Iterator[Underlying]:
+    def _currencies(self) -> Iterator[ShockGroup]:
         onshore = self.rules.onshore
         for name in sorted({*map(onshore, self._spot_currencies - METALS)} - {onshore(self.rules.currency)}):
             forms = {code for code in self._spot_currencies if onshore(code) == name}
             forms |= METALS if name == "USD" else set()  # a metal keeps its dollar price, like any commodity
-            yield Underlying(FX, name, "", [Delta(self._rise_of(forms))], self.rules.fx_weight(name))
+            yield ShockGroup(FX, name, "", [DeltaShock(self._rise_of(forms))], self.rules.fx_weight(name))
 
-    def _rates(self) -> Iterator[Underlying]:
+    def _rates(self) -> Iterator[ShockGroup]:
         layout, rules = self.market.layout, self.rules
         implied_by = {pair: currency for currency, pair in layout.implied.items()}
         moves: dict[tuple[str, str], Move] = defaultdict(dict)  # by currency and basis
@@ -152,21 +152,21 @@ class Shocks:
             elif quoted.is_forward_points and (currency := implied_by.get(quoted.subject)):
                 basis = BASIS_CURVES[other_currency(quoted.subject, currency) == "EUR"]
                 moves[currency, basis if rules.settings.basis_from_forward_points else ""][name] = 1.0
-        conventions, curves = layout.conventions, defaultdict[str, list[Delta]](list)
+        conventions, curves = layout.conventions, defaultdict[str, list[DeltaShock]](list)
         paid_in = [conventions.quote_currency(self.underlying)]
         paid_in += [self.underlying[:3]] * conventions.is_pair(self.underlying)
         for (currency, basis), move in sorted(moves.items()):
             if currency not in METALS:
                 # Any other curve only carries a spot rate over the days to its spot date.
-                parts = [(move, [Place(self._years_to_delivery * (currency in paid_in))])]
+                parts = [(move, [TenorShare(self._years_to_delivery * (currency in paid_in))])]
                 if self.has_many_forwards and currency in paid_in:
                     parts = [({pillar: 1.0}, self._places_of_pillar(currency, pillar)) for pillar in move]
                 name = rules.onshore(currency)
-                curves[name] += [Delta(*part, currency * (currency != name), basis) for part in parts]
+                curves[name] += [DeltaShock(*part, currency * (currency != name), basis) for part in parts]
         for name, deltas in curves.items():
-            yield Underlying(GIRR, name, "", deltas, rules.girr_shock(name))
+            yield ShockGroup(GIRR, name, "", deltas, rules.girr_shock(name))
 
-    def _places_of_pillar(self, currency: str, name: str) -> list[Place]:
+    def _places_of_pillar(self, currency: str, name: str) -> list[TenorShare]:
         """A pillar's delta lies at its own tenor, but no trade's lies beyond its delivery.
 
         Log discount factors are linear between pillars. So the delta to the first pillar after a delivery is split
@@ -178,9 +178,9 @@ class Shocks:
         is_split = (before < delivery) & (delivery < own)
         share = np.divide(delivery * (own - before), own * (delivery - before), np.ones(len(delivery)), where=is_split)
         years = delivery if name == curve.names[-1] else np.minimum(delivery, own)
-        return [Place(years, share), Place(np.full(len(delivery), before), 1 - share)]
+        return [TenorShare(years, share), TenorShare(np.full(len(delivery), before), 1 - share)]
 
-    def _commodities(self) -> Iterator[Underlying]:
+    def _commodities(self) -> Iterator[ShockGroup]:
         prices = [
             (code, self._rise_of({code}), self._years_to_delivery) for code in sorted(self._spot_currencies & METALS)
         ]
@@ -192,10 +192,10 @@ class Shocks:
         deltas = defaultdict(list)
         for traded_as, move, years in prices:
             name = self.rules.commodity(traded_as)
-            deltas[name].append(Delta(move, [Place(years)], traded_as * (traded_as != name)))
+            deltas[name].append(DeltaShock(move, [TenorShare(years)], traded_as * (traded_as != name)))
         for name, its_deltas in deltas.items():
             bucket = self.rules.bucket_of(name)
-            yield Underlying(COMMODITY, name, bucket, its_deltas, self.rules.buckets[bucket].weight)
+            yield ShockGroup(COMMODITY, name, bucket, its_deltas, self.rules.buckets[bucket].weight)
 
     def _years_to_maturity(self, price: str) -> Array:
         """To a contract's last trading day. A trade on the spot price has its own maturity (MAR21.13)."""

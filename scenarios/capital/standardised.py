@@ -31,7 +31,7 @@ PART = ["book", "risk_class", "measure", "bucket"]
 RESIDUAL = {"risk_class": "residual", "measure": "add_on", "bucket": ""}
 
 
-class Block(NamedTuple):
+class ClassCharges(NamedTuple):
     """One class and measure. `columns` are its factors' places among all; for curvature, up and then down."""
 
     risk_class: str
@@ -90,10 +90,10 @@ class Capital:
         return (self.tree.membership @ self._by_leaf).toarray()
 
     @cached_property
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[ClassCharges]:
         return [block for risk_class in RISK_CLASSES for block in self._blocks_of(risk_class)]
 
-    def _blocks_of(self, risk_class: str) -> Iterator[Block]:
+    def _blocks_of(self, risk_class: str) -> Iterator[ClassCharges]:
         own, rules = self._factors[self._factors["risk_class"] == risk_class].sort_values(FACTOR), self.rules
         for measure, sides in ((DELTA, [DELTA]), (VEGA, [VEGA]), (CURVATURE, [CURVATURE_UP, CURVATURE_DOWN])):
             tables = [own[own["measure"] == side] for side in sides]
@@ -116,7 +116,7 @@ class Capital:
                     charges.append(delta_or_vega_charge(weighted[0], buckets, across))
             columns = np.concatenate([table.index for table in tables])
             weights, bucket_of = np.tile(weights, len(sides)), np.tile(bucket_of, len(sides))
-            yield Block(risk_class, measure, columns, weights, names, bucket_of, charges)
+            yield ClassCharges(risk_class, measure, columns, weights, names, bucket_of, charges)
 
     @cached_property
     def by_scenario(self) -> Array:

@@ -15,7 +15,7 @@ from risk.market.smile import total_vol_at
 
 STEP = 1e-5  # of the ATM vol, for the slopes of the smile in its quotes
 # Where the move is exact, in ATM total vols from the forward: near the strikes of 50, 25 and 10 delta.
-DEVIATIONS = np.array([0.0, 0.67, -0.67, 1.28, -1.28])
+LOG_MONEYNESS = np.array([0.0, 0.67, -0.67, 1.28, -1.28])
 
 
 def scaled_quotes(market: Market, quotes: Sequence[str]) -> dict[str, float]:
@@ -39,7 +39,7 @@ def proportional_move(market: Market, quotes: Sequence[str]) -> dict[str, float]
     for names in pillars:
         smiles = [one.smile(names[0]) for one in markets[: len(names) + 1]]
         if all(smile.is_usual for smile in smiles):
-            strikes, shift = DEVIATIONS[: len(names)] * smiles[0].total_vol, surface.convention.atm_shift
+            strikes, shift = LOG_MONEYNESS[: len(names)] * smiles[0].total_vol, surface.convention.atm_shift
             today, *raised = (total_vol_at(strikes, one.total_vol, shift, one.coefficients) for one in smiles)
             slopes = (np.array(raised) - today).T / (STEP * levels[names[0]])
             move.update(zip(names, np.linalg.solve(slopes, today).tolist(), strict=True))

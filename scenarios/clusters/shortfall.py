@@ -8,10 +8,11 @@ import pandas as pd
 from risk.book import TOTAL, Book
 from risk.market.history import History
 from risk.market.scenario_set import ScenarioSet
-from scenarios.var.attribution import CROSS_EFFECTS, NOT_ATTRIBUTED, Repricing
+from scenarios.var.attribution import CROSS_EFFECTS, NOT_ATTRIBUTED
 from scenarios.var.drivers import by_owner, pnl_under
 from scenarios.var.methods import Forecaster, scenario_pnl
 from scenarios.var.settings import Method, VarSettings
+from scenarios.var.tail_scenarios import TailScenarios
 
 
 def shortfall_by_group(book: Book, history: History, settings: VarSettings, group: Mapping[str, str]) -> pd.DataFrame:
@@ -23,7 +24,7 @@ def shortfall_by_group(book: Book, history: History, settings: VarSettings, grou
     market, whole = history.today, np.zeros(len(book), np.intp)
     plan = Forecaster.of(book, history, settings).plan(method, settings.horizon[0]).of_book(TOTAL)
     level = settings.es_confidence[0]
-    tail = Repricing.of(plan, scenario_pnl(book, market, plan.scenarios, whole), [("es", level)])
+    tail = TailScenarios.of(plan, scenario_pnl(book, market, plan.scenarios, whole), [("es", level)])
     owners = np.array([group[name] for name in tail.scenarios.factors], object)
     names = list(dict.fromkeys(owners))
 

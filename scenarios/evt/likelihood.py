@@ -1,14 +1,14 @@
-"""Maximum likelihood and profile-likelihood intervals for peaks over a threshold and for yearly maxima.
+"""Maximum likelihood and profile-likelihood intervals for the generalised Pareto (GPD) and extreme value (GEV) laws.
 
-Both are one model (Coles 2001, chapter 7): levels above `anchor + y` are reached, per year, at the rate
+Both are one Poisson point process (Coles 2001, chapter 7): levels above `anchor + y` are reached, per year, at the rate
 
-    rate * (1 + shape * y / scale) ** (-1 / shape)  =  rate * exp(-decay * straight(y)),
+    rate * (1 + shape * y / scale) ** (-1 / shape)  =  rate * exp(-inv_scale * to_exponential(y)),
 
-where bend = shape / scale, decay = 1 / scale and straight(y) = log(1 + bend * y) / bend. The likelihood is the
-density of that process at each observation, times the chance of seeing nothing else above the threshold (peaks), or
-nothing above each year's maximum (maxima). At a given bend it is concave in (log rate, decay), so only the bend is
-searched, on a grid (Grimshaw 1993 reduces the Pareto fit in the same way). No starting value can mislead the search,
-and as the data are scaled to [0, 1] first, nothing depends on their units.
+where theta = shape / scale, inv_scale = 1 / scale and to_exponential(y) = log(1 + theta * y) / theta. The likelihood is
+the density of that process at each observation, times the chance of seeing nothing else above the threshold (peaks),
+or nothing above each year's maximum (maxima). At a given theta it is concave in (log rate, inv_scale), so only theta
+is searched, on a grid (Grimshaw 1993 reduces the Pareto fit in the same way). No starting value can mislead the
+search, and as the data are scaled to [0, 1] first, nothing depends on their units.
 """
 
 from dataclasses import dataclass
@@ -19,34 +19,34 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-# Bends are searched as log(1 + bend), which covers every support that holds the data.
+# Thetas are searched as log(1 + theta), which covers every support that holds the data.
 SEARCHED = np.linspace(-9.05, 12.0, 64)
 ZOOM = np.linspace(0.0, 1.0, 24)
 # Outside these shapes the likelihood grows without bound as an end point nears an observation.
 SHAPES = (-1.0, 3.0)
 
 
-def straighten(excess: ArrayLike, bend: ArrayLike) -> np.ndarray:
-    """log(1 + bend * excess) / bend; infinite outside the support."""
-    bend = np.where(bend == 0, 1e-100, bend)
+def to_exponential(excess: ArrayLike, theta: ArrayLike) -> np.ndarray:
+    """log(1 + theta * excess) / theta; infinite outside the support."""
+    theta = np.where(theta == 0, 1e-100, theta)
     with np.errstate(divide="ignore"):
-        return np.log1p(np.maximum(bend * np.asarray(excess), -1.0)) / bend
+        return np.log1p(np.maximum(theta * np.asarray(excess), -1.0)) / theta
 
 
-def unstraighten(straight: ArrayLike, bend: ArrayLike) -> np.ndarray:
-    bend = np.where(bend == 0, 1e-100, bend)
-    return np.expm1(np.minimum(bend * np.asarray(straight), 700.0)) / bend
+def from_exponential(exponential: ArrayLike, theta: ArrayLike) -> np.ndarray:
+    theta = np.where(theta == 0, 1e-100, theta)
+    return np.expm1(np.minimum(theta * np.asarray(exponential), 700.0)) / theta
 
 
 class ProfileLikelihood(NamedTuple):
-    """The best fit at each of several bends, on data scaled to [0, 1]."""
+    """The best fit at each of several thetas, on data scaled to [0, 1]."""
 
-    bend: np.ndarray
-    decay: np.ndarray
+    theta: np.ndarray
+    inv_scale: np.ndarray
     rate: np.ndarray
     log_likelihood: np.ndarray
-    mean: np.ndarray  # of the straightened observations
-    ceilings: np.ndarray  # straightened levels above which nothing else was seen; bends by ceilings
+    mean: np.ndarray  # of the transformed observations
+    ceilings: np.ndarray  # transformed levels above which nothing else was seen; thetas by ceilings
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class TailModel:
     @property
     def shape(self) -> float:
         """Positive for a heavy tail. (scipy's `genextreme` has the opposite sign.)"""
-        return float(self._best.bend[0] / self._best.decay[0])
+        return float(self._best.theta[0] / self._best.inv_scale[0])
 
     @property
     def location(self) -> float:
@@ -81,13 +81,13 @@ class TailModel:
 
     @property
     def scale(self) -> float:
-        return float(self._unit / self._best.decay[0]) + self.shape * (self.location - self.anchor)
+        return float(self._unit / self._best.inv_scale[0]) + self.shape * (self.location - self.anchor)
 
     def rate_above(self, level: ArrayLike) -> np.ndarray:
         """How many times a year `level` is exceeded."""
         best = self._best
-        straight = straighten((np.asarray(level) - self.anchor) / self._unit, best.bend[0])
-        return best.rate[0] * np.exp(-best.decay[0] * straight)
+        exponential = to_exponential((np.asarray(level) - self.anchor) / self._unit, best.theta[0])
+        return best.rate[0] * np.exp(-best.inv_scale[0] * exponential)
 
     def probability_below(self, level: ArrayLike) -> np.ndarray:
         """The distribution function of one observation."""
@@ -109,11 +109,11 @@ class TailModel:
     def intervals(self, periods: ArrayLike, confidence: float) -> np.ndarray:
         """A row for each period."""
         floor = self._best.log_likelihood[0] - NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / 2
-        grid = np.sort(np.append(SEARCHED, np.log1p(self._best.bend)))
+        grid = np.sort(np.append(SEARCHED, np.log1p(self._best.theta)))
         for _ in range(2):
             inside = np.flatnonzero(self._profile(self._scaled, grid).log_likelihood > floor)
             low, high = grid.take([inside[0] - 1, inside[-1] + 1], mode="clip")
-            grid = np.sort(np.append(low + (high - low) * ZOOM, np.log1p(self._best.bend)))
+            grid = np.sort(np.append(low + (high - low) * ZOOM, np.log1p(self._best.theta)))
         sides, targets = np.array([-1.0, 1.0]), self._rate_of(periods)
         for _ in range(2):
             reach = self._furthest_levels(grid, sides[:, None], targets[:, None, None], floor)
@@ -125,7 +125,7 @@ class TailModel:
         excess = samples - (samples.min(axis=1, keepdims=True) if self.yearly else self.anchor)
         scaled = excess / excess.max(axis=1, keepdims=True)
         best = self._search(scaled)
-        share = np.exp(-best.decay * straighten(scaled, best.bend))
+        share = np.exp(-best.inv_scale * to_exponential(scaled, best.theta))
         return np.exp(-best.rate * share) if self.yearly else 1 - share
 
     @cached_property
@@ -159,23 +159,25 @@ class TailModel:
 
     def _level_at_rate(self, rate: ArrayLike) -> np.ndarray:
         best = self._best
-        return self.anchor + self._unit * unstraighten(np.log(best.rate[0] / rate) / best.decay[0], best.bend[0])
+        return self.anchor + self._unit * from_exponential(
+            np.log(best.rate[0] / rate) / best.inv_scale[0], best.theta[0]
+        )
 
     def _profile(self, scaled: np.ndarray, grid: np.ndarray) -> ProfileLikelihood:
-        straight = straighten(scaled[..., None, :], np.expm1(grid)[..., None])
-        mean, count = straight.mean(axis=-1), scaled.shape[-1]
-        bend = np.broadcast_to(np.expm1(grid), mean.shape)
+        exponential = to_exponential(scaled[..., None, :], np.expm1(grid)[..., None])
+        mean, count = exponential.mean(axis=-1), scaled.shape[-1]
+        theta = np.broadcast_to(np.expm1(grid), mean.shape)
         if self.yearly:
-            ceilings, decay = straight, _gumbel_decay(straight)
+            ceilings, inv_scale = exponential, _gumbel_inv_scale(exponential)
         else:
-            ceilings, decay = np.zeros((*mean.shape, 1)), 1 / mean
-        rate = count / self.years / np.exp(-decay[..., None] * ceilings).mean(axis=-1)
-        log_likelihood = count * (np.log(rate * decay) - (decay + bend) * mean - 1)
-        regular = (bend > SHAPES[0] * decay) & (bend < SHAPES[1] * decay)
-        return ProfileLikelihood(bend, decay, rate, np.where(regular, log_likelihood, -np.inf), mean, ceilings)
+            ceilings, inv_scale = np.zeros((*mean.shape, 1)), 1 / mean
+        rate = count / self.years / np.exp(-inv_scale[..., None] * ceilings).mean(axis=-1)
+        log_likelihood = count * (np.log(rate * inv_scale) - (inv_scale + theta) * mean - 1)
+        regular = (theta > SHAPES[0] * inv_scale) & (theta < SHAPES[1] * inv_scale)
+        return ProfileLikelihood(theta, inv_scale, rate, np.where(regular, log_likelihood, -np.inf), mean, ceilings)
 
     def _furthest_levels(self, grid: np.ndarray, side: np.ndarray, target: np.ndarray, floor: float) -> np.ndarray:
-        """An end of the profile-likelihood interval at each bend.
+        """An end of the profile-likelihood interval at each theta.
 
         It is `side` times the scaled level, exceeded at the `target` rate, at which the likelihood falls to `floor`.
         """
@@ -183,25 +185,25 @@ class TailModel:
         places, side, target = np.broadcast_arrays(np.arange(grid.size).reshape(grid.shape), side, target)
         inside = profile.log_likelihood.take(places) > floor + 1e-9
         at, side, target = np.unravel_index(places[inside], grid.shape), side[inside], target[inside]
-        bend, decay, rate, peak, mean, ceilings = (field[at] for field in profile)
+        theta, inv_scale, rate, peak, mean, ceilings = (field[at] for field in profile)
         count = len(self.observations)
         expected = target * self.years / count / ceilings.shape[1]
-        centre = np.log(rate / target) / decay
-        step = side * np.sqrt(2 * (peak - floor) / count) * np.hypot(centre, 1 / decay)
+        centre = np.log(rate / target) / inv_scale
+        step = side * np.sqrt(2 * (peak - floor) / count) * np.hypot(centre, 1 / inv_scale)
         for _ in range(10):
             room = (centre + step)[:, None] - ceilings
             lead = centre + step - mean
-            for _ in range(2):  # Newton's method for the best decay at this level
-                pull = expected[:, None] * np.exp(decay[:, None] * room) * room
-                change = (1 / decay + lead - pull.sum(axis=1)) / (1 / decay**2 + (pull * room).sum(axis=1))
-                decay = decay + np.minimum(np.maximum(change, -decay / 2), decay / 2)
-            unseen = expected * np.exp(decay[:, None] * room).sum(axis=1)
-            fall = peak - count * (np.log(target * decay) + decay * lead - bend * mean - unseen)
+            for _ in range(2):  # Newton's method for the best inv_scale at this level
+                pull = expected[:, None] * np.exp(inv_scale[:, None] * room) * room
+                change = (1 / inv_scale + lead - pull.sum(axis=1)) / (1 / inv_scale**2 + (pull * room).sum(axis=1))
+                inv_scale = inv_scale + np.minimum(np.maximum(change, -inv_scale / 2), inv_scale / 2)
+            unseen = expected * np.exp(inv_scale[:, None] * room).sum(axis=1)
+            fall = peak - count * (np.log(target * inv_scale) + inv_scale * lead - theta * mean - unseen)
             step = step * np.sqrt((peak - floor) / fall)  # the root of the fall is nearly linear in the step
             if (np.abs(fall - (peak - floor)) < 1e-10).all():
                 break
         reach = np.full(inside.shape, -np.inf)
-        reach[inside] = side * unstraighten(centre + step, bend)
+        reach[inside] = side * from_exponential(centre + step, theta)
         return reach
 
 
@@ -217,16 +219,16 @@ def _around(grid: np.ndarray, heights: np.ndarray) -> np.ndarray:
     return low + (high - low) * ZOOM
 
 
-def _gumbel_decay(samples: np.ndarray) -> np.ndarray:
+def _gumbel_inv_scale(samples: np.ndarray) -> np.ndarray:
     """1 / scale of a Gumbel fitted along the last axis, by Newton's method from the moment estimate."""
     mean = samples.mean(axis=-1)
-    decay = np.pi / np.sqrt(6) / samples.std(axis=-1)
+    inv_scale = np.pi / np.sqrt(6) / samples.std(axis=-1)
     powers = np.stack([np.ones_like(samples), samples, samples**2])
     for _ in range(20):
-        total, first, second = np.vecdot(powers, np.exp(-decay[..., None] * samples))
+        total, first, second = np.vecdot(powers, np.exp(-inv_scale[..., None] * samples))
         tilted = first / total
-        change = (1 / decay - mean + tilted) / (1 / decay**2 + second / total - tilted**2)
-        decay = decay + np.maximum(change, -decay / 2)
-        if (np.abs(change) < 1e-5 * decay).all():  # so the error that is left is about 1e-10
+        change = (1 / inv_scale - mean + tilted) / (1 / inv_scale**2 + second / total - tilted**2)
+        inv_scale = inv_scale + np.maximum(change, -inv_scale / 2)
+        if (np.abs(change) < 1e-5 * inv_scale).all():  # so the error that is left is about 1e-10
             break
-    return decay
+    return inv_scale

@@ -20,7 +20,7 @@ from scenarios.limits.settings import Limit, Period
 from scenarios.limits.usage import IN_MONEY, Usage, usages
 from scenarios.stress.losses import point_shocks
 from scenarios.stress.shocks import currency_move
-from scenarios.var.attribution import Repricing
+from scenarios.var.tail_scenarios import TailScenarios
 
 MOST_DRIVERS = 10
 SMALL_MOVE = 1e-7
@@ -34,7 +34,7 @@ def limit_drivers(
     portfolio: Portfolio,
     risks: Sequence[Kept[TradeRisk]],
     market: Market,
-    var_tail: Callable[[str, pd.Series], Repricing],
+    var_tail: Callable[[str, pd.Series], TailScenarios],
     pnl_by_trade: Callable[[Period], pd.DataFrame],
 ) -> pd.DataFrame:
     """The largest contributions to each of these limits. Over all of a book's trades they add up to the value.
@@ -60,7 +60,9 @@ def limit_drivers(
         elif limit.measure in ("var", "es"):
             source = var_tail(limit.book, source)
         parts = list(portfolio.map(partial(_of_part, limit=limit, source=source, market=market), risks))
-        scale = source.scale(np.array([sum(whole for _, whole in parts)]))[0] if isinstance(source, Repricing) else 1.0
+        scale = (
+            source.scale(np.array([sum(whole for _, whole in parts)]))[0] if isinstance(source, TailScenarios) else 1.0
+        )
         trades = pd.concat([largest for largest, _ in parts], ignore_index=True)
         found.append(_largest(limit, usage, trades, scale * trades["part"]))
     return pd.concat(found, ignore_index=True).astype(COLUMNS)

@@ -17,7 +17,7 @@ from scenarios.stress.by_factor import remembered
 from scenarios.stress.holdings import anchor_currency
 from scenarios.stress.plan import ALL_AT_ONCE, StressPlan
 from scenarios.stress.risks import risk_by_factor
-from scenarios.stress.shocks import legs
+from scenarios.stress.shocks import spot_legs
 
 NO_MOVE = 1e-10
 NO_OWN_SCENARIO = "no scenario of its own"
@@ -92,14 +92,14 @@ class Coverage:
 
 
 def _made_of(history: History, name: str) -> Mapping[str, int]:
-    return legs(history.today, name[3:]) if Kind.FX_SPOT.includes(name) else {name: 1}
+    return spot_legs(history.today, name[3:]) if Kind.FX_SPOT.includes(name) else {name: 1}
 
 
 def _junior_move(history: History, name: str) -> Mapping[str, int]:
     """The move of a pair's junior currency against USD. A fall of the euro moves EURMXN, but stresses no peso."""
     with suppress(Missing):  # no spot rate links it to USD
         if Kind.FX_SPOT.includes(name):
-            return legs(history.today, junior_currency(name[3:]) + anchor_currency(history.layout))
+            return spot_legs(history.today, junior_currency(name[3:]) + anchor_currency(history.layout))
     return _made_of(history, name)
 
 

@@ -18,7 +18,7 @@ from scenarios.evt.settings import EvtSettings
 from scenarios.stress.replays import movable_factors, moves_between
 from scenarios.stress.scenario import Scenario, shock_kind
 from scenarios.stress.settings import Approved, ApprovedTail
-from scenarios.stress.shocks import Shock, legs, live_factors, moves_from, read_shock, with_pair_moves
+from scenarios.stress.shocks import Shock, live_factors, moves_from, read_shock, spot_legs, with_pair_moves
 
 TAIL_DAYS = 20  # a factor's joint move comes from the largest peaks on which it is quoted: at most so many,
 FEWEST_TAIL_DAYS = 3  # and at least so many
@@ -181,7 +181,7 @@ def _extreme(
     if faults:
         raise InputError(f"the scenario {underlying} {direction}: {faults[name]}")
     if is_pair:
-        own = sum(power * alone.get(leg, 0.0) for leg, power in legs(market, underlying).items())
+        own = sum(power * alone.get(leg, 0.0) for leg, power in spot_legs(market, underlying).items())
         joint, _ = with_pair_moves(market, others, {underlying: own})
     else:  # the fitted price makes its full move, and the rest of its curve follows as it did
         joint = alone | others | {name: alone[name] for name in _own_factors(history, underlying) if name in alone}
@@ -191,7 +191,7 @@ def _extreme(
 
 def _own_factors(history: History, underlying: str) -> list[str]:
     if history.layout.conventions.is_pair(underlying):
-        return list(legs(history.today, underlying))
+        return list(spot_legs(history.today, underlying))
     spot_or_nearby = Kind.COMMODITY.factor(underlying), Kind.COMMODITY.factor(underlying, "M1")
     return [name for name in spot_or_nearby if name in history.layout.position][:1]
 

@@ -28,7 +28,7 @@ from risk.valuation.revaluation import revalue
 from scenarios.evt.moves import SIGNS
 from scenarios.stress.plan import ALL_AT_ONCE, StressPlan
 from scenarios.stress.scenario import Scenario, scenario_set
-from scenarios.stress.shocks import legs, with_pair_moves
+from scenarios.stress.shocks import spot_legs, with_pair_moves
 
 REFINEMENTS = 3
 MOST_BOOKS_ALONE = 20  # in a larger tree only the firm and the books with a stress limit are searched alone
@@ -42,7 +42,7 @@ PartBarriers = tuple[Array, np.ndarray, Array]  # see `_barriers`
 
 
 @dataclass(eq=False)
-class Points:
+class StressPoints:
     """What has been valued so far. `pnl` is nodes x points."""
 
     book: Books
@@ -107,7 +107,7 @@ def moved_factors(history: History, plan: StressPlan) -> list[str]:
     return [name for name in history.layout.names if any(name in scenario.moves for scenario in plan.scenarios)]
 
 
-def search(points: Points, plan: StressPlan, steps: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def search(points: StressPoints, plan: StressPlan, steps: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Values the points of every scenario, and gives the tables `stress` and `stress_grid`."""
     ends, nodes = {scenario.name: points.vector(scenario.moves) for scenario in plan.scenarios}, points.nodes
     is_alone = np.isin(nodes, [TOTAL, *plan.limited_books]) | (len(nodes) <= MOST_BOOKS_ALONE)
@@ -148,7 +148,7 @@ def search(points: Points, plan: StressPlan, steps: int) -> tuple[pd.DataFrame, 
 
 
 def stress_tables(book: Books, history: History, plan: StressPlan, steps: int) -> dict[str, pd.DataFrame]:
-    points = Points(book, history, moved_factors(history, plan), plan.scenarios)
+    points = StressPoints(book, history, moved_factors(history, plan), plan.scenarios)
     summary, grid = search(points, plan, steps)
     nodes, count = book.tree.nodes, len(points.share)
     by_point = pd.DataFrame(
@@ -198,7 +198,7 @@ class BarrierHits(NamedTuple):
     shares: Array  # trades x moves x barriers
 
 
-def reached_barriers(points: Points, ends: Mapping[str, Array]) -> BarrierHits | None:
+def reached_barriers(points: StressPoints, ends: Mapping[str, Array]) -> BarrierHits | None:
     parts = points.barriers(points.book, ends) if ends else []
     if not parts:
         return None
@@ -223,7 +223,7 @@ def barrier_shares(barriers: BarrierHits | None, moves: int, most: int, node: st
     return found
 
 
-def _barriers(book: Book, points: Points, ends: Mapping[str, Array]) -> PartBarriers | None:
+def _barriers(book: Book, points: StressPoints, ends: Mapping[str, Array]) -> PartBarriers | None:
     """Of the trades with barriers: their sizes, their books, and their shares as trades x moves x barriers."""
     market = points.history.today
     levels = book.trades.reindex(columns=["barrier", "barrier_low", "barrier_high"]).to_numpy(float)
@@ -253,7 +253,7 @@ def _finer_shares(shares: Array, pnl: Array, most: int) -> Array:
     return (shares[steps, None] + np.diff(shares)[steps, None] * [1 / 3, 2 / 3]).ravel()
 
 
-def _add_all_at_once(points: Points, plan: StressPlan, counts: np.ndarray) -> np.ndarray:
+def _add_all_at_once(points: StressPoints, plan: StressPlan, counts: np.ndarray) -> np.ndarray:
     """Add the points at which several moves happen together.
 
     Each book gets every combination of the moves' ends (or only its worst, if there are too many), and the combination
@@ -281,7 +281,7 @@ def _add_all_at_once(points: Points, plan: StressPlan, counts: np.ndarray) -> np
         moves, pairs = dict[str, float](), dict[str, float]()
         for extreme, share in combination:
             if market.layout.conventions.is_pair(extreme.underlying):
-                route = legs(market, extreme.underlying)
+                route = spot_legs(market, extreme.underlying)
                 pairs[extreme.underlying] = share * sum(w * extreme.alone.get(leg, 0.0) for leg, w in route.items())
             else:
                 moves |= {name: share * move for name, move in extreme.alone.items()}
@@ -296,7 +296,7 @@ def _add_all_at_once(points: Points, plan: StressPlan, counts: np.ndarray) -> np
     return tried
 
 
-def _grid_table(points: Points, families: Mapping[str, str]) -> pd.DataFrame:
+def _grid_table(points: StressPoints, families: Mapping[str, str]) -> pd.DataFrame:
     changes = points.changes(points.shocks())
     texts = {"scenario": points.scenario, "family": [families[name] for name in points.scenario], "at": points.at}
     table = pd.DataFrame(texts, dtype="str").assign(share=np.array(points.share, float))

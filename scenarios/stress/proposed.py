@@ -15,13 +15,13 @@ from risk.market.scenario_set import ScenarioSet
 from risk.portfolio import Books
 from risk.valuation.revaluation import profit_and_loss
 from scenarios.stress.holdings import holders
-from scenarios.stress.losses import PartBarriers, Points, moved_factors, search
+from scenarios.stress.losses import PartBarriers, StressPoints, moved_factors, search
 from scenarios.stress.plan import StressPlan, plan_stress
 from scenarios.stress.settings import StressSections
 
 
 @dataclass(eq=False)
-class HeldStress:
+class WhatIfStress:
     """A book's stress scenarios and its `stored` P&L at their points, kept for one proposal after another."""
 
     stored: Mapping[str, pd.DataFrame]
@@ -61,7 +61,7 @@ class HeldStress:
 class _KnownStress:
     """What is known of the book under one plan: its P&L by the factors' changes, and where its barriers are reached."""
 
-    held: HeldStress
+    held: WhatIfStress
     plan: StressPlan
     barriers: list[PartBarriers] | None = field(default=None, init=False)
 
@@ -73,7 +73,7 @@ class _KnownStress:
         self.pnl = {row.tobytes(): pnl for row, pnl in zip(changes, by_point, strict=True)}
 
 
-class _JointPoints(Points):
+class _JointPoints(StressPoints):
     def __init__(self, known: _KnownStress, trades: Book, plan: StressPlan) -> None:
         super().__init__(trades, known.held.history, known.factors, plan.scenarios)
         self.known, self.held = known, known.held

@@ -19,7 +19,7 @@ from scenarios.evt.levels import FURTHEST_REACH, TailFit, UnreliableFit, fit_pea
 from scenarios.evt.moves import moves_of
 from scenarios.evt.settings import EvtSettings
 from scenarios.stress.extremes import TAIL_DAYS, fitted_extremes
-from scenarios.stress.losses import Points, barrier_shares, reached_barriers
+from scenarios.stress.losses import StressPoints, barrier_shares, reached_barriers
 from scenarios.stress.plan import StressPlan
 from scenarios.stress.replays import movable_factors
 from scenarios.stress.scenario import shock_kind
@@ -119,11 +119,11 @@ def _own_mix(book: Books, history: History, settings: EvtSettings) -> tuple[list
             steps[name] = np.diff(np.log(history.levels([name], days)[name]))
         refuse_missing_moves(history, steps, days)
         paths = steps.cumsum()
-        points, deviations = Points(book, history, prices), paths.diff(settings.horizon).std().to_numpy()
-        for bump in np.vstack([np.diag(deviations), -np.diag(deviations)]):
+        points, vols = StressPoints(book, history, prices), paths.diff(settings.horizon).std().to_numpy()
+        for bump in np.vstack([np.diag(vols), -np.diag(vols)]):
             points.add(OWN_MIX, 1.0, bump)
         points.value_new()
-        deltas = np.subtract(*points.pnl[0].reshape(2, -1)) / (2 * np.where(deviations > 0, deviations, 1.0))
+        deltas = np.subtract(*points.pnl[0].reshape(2, -1)) / (2 * np.where(vols > 0, vols, 1.0))
         if not deltas.any():
             raise UnreliableFit("the book has no delta")
         moves = moves_of(OWN_MIX, paths @ deltas, settings.model_copy(update={"absolute": [OWN_MIX]}))
@@ -140,7 +140,7 @@ def _follow(
     rays: Sequence[Ray], book: Books, history: History, loss: float, settings: EvtSettings
 ) -> Iterator[dict[str, Any]]:
     factors = [name for name in movable_factors(history) if name in book.factors]
-    points = Points(book, history, factors)
+    points = StressPoints(book, history, factors)
     for ray in rays:
         reach = ray.reach
         for _ in range(4):
@@ -162,7 +162,7 @@ def _follow(
             yield row | {"scenario": ray.name, "moves": _price_moves(history, ray, size, factors), "note": ""}
 
 
-def _first_loss(points: Points, name: str, end: Array, loss: float) -> tuple[float, float]:
+def _first_loss(points: StressPoints, name: str, end: Array, loss: float) -> tuple[float, float]:
     """The first share of the move that loses `loss`, and its P&L; or else 1 and the worst P&L."""
     points.clear()
     shares = np.union1d(

@@ -76,7 +76,7 @@ def _pair_risks(ladders: pd.DataFrame, greeks: pd.DataFrame, market: Market) -> 
 
     def add(pair: str, pnl: Array) -> None:
         usual = usual_name(pair, layout)
-        pairs[usual] = pairs.get(usual, 0.0) + (pnl if usual == pair else _turned_over(pnl))
+        pairs[usual] = pairs.get(usual, 0.0) + (pnl if usual == pair else _for_inverse_pair(pnl))
 
     for row, name in enumerate(underlyings):
         if layout.conventions.is_pair(name):
@@ -86,7 +86,7 @@ def _pair_risks(ladders: pd.DataFrame, greeks: pd.DataFrame, market: Market) -> 
     anchor, junior_of = anchor_currency(layout), cache(junior_currency)
     for junior in sorted({code for pair in pairs for code in (pair[:3], pair[3:])}, key=currency_rank, reverse=True):
         own = {pair: pnl for pair, pnl in pairs.items() if junior_of(pair) == junior}
-        for pair, amount in zip(own, _hedged_amounts(own, junior) if len(own) > 1 else (), strict=False):
+        for pair, amount in zip(own, _offset_amounts(own, junior) if len(own) > 1 else (), strict=False):
             if (senior := other_currency(pair, junior)) != anchor:
                 add(senior + anchor, np.outer(-amount, LADDER_SPOTS))
     names = pd.array([Kind.FX_SPOT.factor(pair) for pair in pairs], dtype="str")
@@ -95,7 +95,7 @@ def _pair_risks(ladders: pd.DataFrame, greeks: pd.DataFrame, market: Market) -> 
     return pd.DataFrame({"book": books[book_at], "factor": names[pair_at], "risk": risks})
 
 
-def _hedged_amounts(ladders: Mapping[str, Array], junior: str) -> Array:
+def _offset_amounts(ladders: Mapping[str, Array], junior: str) -> Array:
     """Pairs x books: how much of a book's long position in the junior currency its other pairs offset.
 
     That much is a position between their senior currencies: long EURJPY and short USDJPY is long EURUSD.
@@ -109,7 +109,7 @@ def _hedged_amounts(ladders: Mapping[str, Array], junior: str) -> Array:
     return (longs - kept) / (2 * PERCENT)
 
 
-def _turned_over(pnl: Array) -> Array:
+def _for_inverse_pair(pnl: Array) -> Array:
     """Restate spot ladders for the same moves of the inverse pair, by linear interpolation."""
     moves = 1 / (1 + LADDER_SPOTS) - 1
     upper = np.searchsorted(LADDER_SPOTS, moves).clip(1, len(moves) - 1)
@@ -125,9 +125,11 @@ def _commodity_gammas(ladders: pd.DataFrame, slopes: pd.DataFrame, market: Marke
             rows = ladders.xs(commodity, level="underlying", drop_level=False)
             books, own = rows.index.get_level_values("book"), slopes[slopes["factor"].isin(prices)]
             deltas = own.pivot(index="book", columns="factor", values="value").reindex(index=books, columns=prices)
-            bend = np.abs(rows.to_numpy(float) - np.outer(deltas.sum(axis=1), LADDER_SPOTS / PERCENT)).max(axis=1)
+            beyond_delta = np.abs(rows.to_numpy(float) - np.outer(deltas.sum(axis=1), LADDER_SPOTS / PERCENT)).max(
+                axis=1
+            )
             held = deltas.notna()
             held.loc[~held.any(axis=1)] = np.isin(prices, live_factors(market))  # no delta says which contract it is
-            shares = held.mul(bend * COMMODITY_MOVE / LADDER_SPOTS.max() / held.sum(axis=1), axis=0)
+            shares = held.mul(beyond_delta * COMMODITY_MOVE / LADDER_SPOTS.max() / held.sum(axis=1), axis=0)
             parts.append(shares.melt(value_name="risk", ignore_index=False).reset_index())
     return parts

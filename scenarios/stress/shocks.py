@@ -104,7 +104,7 @@ def implied_curve_moves(market: Market, moves: Mapping[str, float]) -> dict[str,
     return {name: move for name, move in carried.items() if not math.isnan(market.levels[name])}
 
 
-def legs(market: Market, pair: str) -> dict[str, int]:
+def spot_legs(market: Market, pair: str) -> dict[str, int]:
     """The factors whose log moves, times these powers, add up to the pair's."""
     return {Kind.FX_SPOT.factor(leg): power for leg, power in market.layout.route(pair[:3], pair[3:]).items()}
 
@@ -125,7 +125,7 @@ def with_pair_moves(
     """
     moved, tied, clashes = dict(moves), dict[str, list[str]](), []
     for pair in sorted(pairs, key=lambda pair: sorted(map(currency_rank, (pair[:3], pair[3:])))):
-        short = pairs[pair] - sum(power * moved.get(leg, 0.0) for leg, power in legs(market, pair).items())
+        short = pairs[pair] - sum(power * moved.get(leg, 0.0) for leg, power in spot_legs(market, pair).items())
         base, quote = (tied.get(code, [code]) for code in (pair[:3], pair[3:]))
         if pair[:3] in quote:
             clashes += [pair] if abs(short) > SAME_MOVE else []
@@ -173,7 +173,7 @@ def _matching(pattern: str, shock: Shock, market: Market) -> tuple[list[str], li
 
 
 def _todays_level(market: Market, name: str) -> float:
-    parts = legs(market, name[3:]) if Kind.FX_SPOT.includes(name) else {name: 1}
+    parts = spot_legs(market, name[3:]) if Kind.FX_SPOT.includes(name) else {name: 1}
     return math.prod(market.levels[part] ** power for part, power in parts.items())
 
 

@@ -26,7 +26,7 @@ def covariance_error(independent_days: float) -> float:
 
 
 @dataclass
-class Sample:
+class Empirical:
     """The empirical distribution of the scenarios' P&L.
 
     If they were drawn from an estimated covariance, `input_error` is the error of that estimate.
@@ -57,7 +57,7 @@ class Sample:
 class ParetoTail:
     """A generalised Pareto over each book's worst losses (McNeil and Frey 2000). Its ES is NaN if it has no mean."""
 
-    def __init__(self, sample: Sample, books: list[str]) -> None:
+    def __init__(self, sample: Empirical, books: list[str]) -> None:
         self.sample, self.fits = sample, dict[int, likelihood.TailModel]()
         for column, ranked in enumerate(-sample.losses.worst(sample.losses.count).T):
             threshold = ranked[round(len(ranked) * sample.settings.evt.share)]

@@ -22,10 +22,10 @@ from risk.market.scenario_set import Scenarios, ScenarioSet
 from risk.portfolio import Portfolio, added_up
 from risk.spill import Kept
 from risk.valuation.revaluation import SCENARIOS_A_ROUND, weighted_pnl
-from scenarios.var.attribution import Repricing
-from scenarios.var.distributions import Sample
+from scenarios.var.distributions import Empirical
 from scenarios.var.generators import with_shocks
 from scenarios.var.methods import VarPlan
+from scenarios.var.tail_scenarios import TailScenarios
 
 MOST_CONTRIBUTORS, MOST_HEDGES = 10, 5
 OTHERS, NON_LINEAR = "(all others)", "(gamma and cross effects)"
@@ -34,7 +34,7 @@ SHOCKS_AT_ONCE = 6_000_000
 VALUES_AT_ONCE, FEWEST_SCENARIOS = 1_000_000, 15  # with the unchanged market, these fill whole SIMD lanes
 
 
-class Tails(NamedTuple):
+class BookTails(NamedTuple):
     """`weights` (books x scenarios) turn each book's P&L in `scenarios` into its ES, which is in `totals`."""
 
     scenarios: Scenarios
@@ -43,13 +43,13 @@ class Tails(NamedTuple):
     are_the_plans: bool = True  # delta-normal has scenarios of its own
 
     @classmethod
-    def of(cls, plan: VarPlan, pnl: Array, books: list[str], confidence: float) -> "Tails":
+    def of(cls, plan: VarPlan, pnl: Array, books: list[str], confidence: float) -> "BookTails":
         distribution = plan.distribution(pnl, books)
         totals = plan.multiplier * distribution.value("es", confidence)
-        if not isinstance(distribution, Sample):
-            own = [Repricing.of(plan, column[:, None], [("es", confidence)]) for column in pnl.T]
-            nudges = with_shocks(own[0].scenarios, np.hstack([one.scenarios.shocks for one in own]))
-            return cls(nudges, sparse.csr_array(sparse.block_diag([one.weights for one in own])), totals, False)
+        if not isinstance(distribution, Empirical):
+            own = [TailScenarios.of(plan, column[:, None], [("es", confidence)]) for column in pnl.T]
+            bumps = with_shocks(own[0].scenarios, np.hstack([one.scenarios.shocks for one in own]))
+            return cls(bumps, sparse.csr_array(sparse.block_diag([one.weights for one in own])), totals, False)
         tail, columns = distribution.tail("es", confidence), np.arange(len(books))
         rows = distribution.losses.order[tail.places, columns] + [plan.rows(book).start or 0 for book in books]
         sizes, columns, rows = (a.ravel() for a in np.broadcast_arrays(-plan.multiplier * tail.weights, columns, rows))
@@ -63,7 +63,7 @@ class Tails(NamedTuple):
             yield self.scenarios.take(used[first : first + size]), weights[:, used[first : first + size]].toarray()
 
 
-class Known(NamedTuple):
+class KnownComponents(NamedTuple):
     """What the run has worked out already for one part of the portfolio.
 
     `components` are those of each leg in some books' VaR and ES, with the multiplier of the ES's. `pnl` (scenarios x
@@ -83,7 +83,7 @@ class _Split(NamedTuple):
     vol_scales: dict[str, float]
 
 
-def _split(book: Book, risk: TradeRisk, known: Known, market: Market, tails: Tails) -> _Split:
+def _split(book: Book, risk: TradeRisk, known: KnownComponents, market: Market, tails: BookTails) -> _Split:
     nodes, tickets, marks = pd.Index(book.tree.nodes, dtype="str"), book.tickets, risk.marks
     legs = sparse.csr_array(book.tree.membership[:, book.leaf_of]).sorted_indices()
     if tails.are_the_plans and (pnl := known.pnl.get()) is not None:
@@ -130,8 +130,8 @@ def _as_matrix(rows: pd.DataFrame, nodes: int) -> sparse.csr_array:
 def book_attribution(
     portfolio: Portfolio,
     market: Market,
-    tails: Tails,
-    known: Sequence[Known],
+    tails: BookTails,
+    known: Sequence[KnownComponents],
     sensitivities: pd.DataFrame,
     risks: Sequence[Kept[TradeRisk]],
 ) -> pd.DataFrame:
@@ -158,7 +158,7 @@ def book_attribution(
     return table[["book", "by", "group", "component_es", "share", *described]].reset_index(drop=True)
 
 
-def _from_kept_pnl(tails: Tails, legs: sparse.csr_array, pnl: Array) -> Array:
+def _from_kept_pnl(tails: BookTails, legs: sparse.csr_array, pnl: Array) -> Array:
     """The component of each entry of `legs` (books x legs) in that book's ES."""
     parts, weights = [], tails.weights
     for node in range(legs.shape[0]):
@@ -167,7 +167,7 @@ def _from_kept_pnl(tails: Tails, legs: sparse.csr_array, pnl: Array) -> Array:
     return np.concatenate(parts)
 
 
-def _repriced(book: Book, market: Market, tails: Tails, legs: sparse.csr_array, known: dict[int, Array]) -> Array:
+def _repriced(book: Book, market: Market, tails: BookTails, legs: sparse.csr_array, known: dict[int, Array]) -> Array:
     """As `_from_kept_pnl`, by repricing each book in its tail."""
     parts, counts = np.zeros(legs.nnz), np.diff(legs.indptr)
     is_small = counts < LARGE_BOOK
@@ -205,7 +205,7 @@ def _block_size(factors: int, books: int) -> int:
 
 
 def _first_order(
-    nodes: pd.Index, market: Market, tails: Tails, sensitivities: pd.DataFrame, scales: Mapping[str, float]
+    nodes: pd.Index, market: Market, tails: BookTails, sensitivities: pd.DataFrame, scales: Mapping[str, float]
 ) -> tuple[sparse.csr_array, pd.Index]:
     """Each book's sensitivities times the factors' mean moves in its tail, summed over each curve and surface."""
     columns, names = pd.factorize(sensitivities["factor"])

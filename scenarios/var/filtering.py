@@ -23,7 +23,7 @@ GRID = np.array([
 SPARE_STARTS = ((0.05, 0.05, 0.9), (0.5, 0.1, 0.4), (0.9, 0.05, 0.05))  # if both of those fail
 
 
-class Recursion(NamedTuple):
+class VarianceRecursion(NamedTuple):
     """The GARCH or EWMA update.
 
     Tomorrow's variance = omega + alpha x today's move squared + beta x today's variance. One entry per factor.
@@ -34,7 +34,7 @@ class Recursion(NamedTuple):
     beta: Array | float
 
     @classmethod
-    def ewma(cls, decay: float) -> "Recursion":
+    def ewma(cls, decay: float) -> "VarianceRecursion":
         return cls(0.0, 1 - decay, decay)
 
     def variances(self, moves: Array) -> Array:
@@ -46,7 +46,7 @@ class Recursion(NamedTuple):
         return found.T
 
 
-def filtered(daily: ScenarioSet, recursion: Recursion, horizon: int, settings: Filtered) -> ScenarioSet:
+def filtered(daily: ScenarioSet, recursion: VarianceRecursion, horizon: int, settings: Filtered) -> ScenarioSet:
     """The daily moves, rescaled to the mean variance that is expected over the horizon."""
     variances = recursion.variances(daily.shocks)
     least = settings.floor**2 * variances[:, :1]
@@ -60,7 +60,7 @@ def filtered(daily: ScenarioSet, recursion: Recursion, horizon: int, settings: F
     return replace(daily, shocks=rescaled.clip(-most, most))
 
 
-def fit_garch(daily: ScenarioSet) -> Recursion:
+def fit_garch(daily: ScenarioSet) -> VarianceRecursion:
     """GARCH(1,1) about zero for each factor, by normal quasi-likelihood. A factor that never moves has none."""
     fitted, problems = np.zeros((len(daily.factors), 3)), []
     with progress.task("Fitting GARCH", len(fitted)) as advance:
@@ -73,7 +73,7 @@ def fit_garch(daily: ScenarioSet) -> Recursion:
             advance()
     if problems:
         raise InputError(problems)
-    return Recursion(*fitted.T)
+    return VarianceRecursion(*fitted.T)
 
 
 def _unit_garch(moves: Array) -> Array:
@@ -90,7 +90,7 @@ def _unit_garch(moves: Array) -> Array:
 
 
 def _likeliest_of_grid(moves: Array) -> Array:
-    variances = Recursion(*GRID.T).variances(np.tile(moves, (len(GRID), 1)))[:, :-1]
+    variances = VarianceRecursion(*GRID.T).variances(np.tile(moves, (len(GRID), 1)))[:, :-1]
     return GRID[(np.log(variances) + moves**2 / variances).sum(axis=1).argmin()]
 
 

@@ -21,11 +21,11 @@ from risk.portfolio import Books, Portfolio
 from risk.problems import InputError
 from risk.valuation.revaluation import SCENARIOS_A_ROUND, Grouping, profit_and_loss, revalue
 from scenarios.var import generators
-from scenarios.var.distributions import Distribution, ParetoTail, Sample, covariance_error
+from scenarios.var.distributions import Distribution, Empirical, ParetoTail, covariance_error
 from scenarios.var.draws import Draws
-from scenarios.var.filtering import Recursion, filtered, fit_garch
+from scenarios.var.filtering import VarianceRecursion, filtered, fit_garch
 from scenarios.var.measures import Losses
-from scenarios.var.parametric import Expansion, Quadratic
+from scenarios.var.parametric import DeltaGamma, TaylorExpansion
 from scenarios.var.settings import PARAMETRIC, Method, VarSettings
 from scenarios.var.stressed import search_start, worst_windows
 
@@ -160,10 +160,10 @@ class Forecaster:
         settings = self.settings
         if method in PARAMETRIC:
             root, days = self._covariance
-            expansion = Expansion.of(self.daily, root, with_gamma=method == "delta_gamma")
+            expansion = TaylorExpansion.of(self.daily, root, with_gamma=method == "delta_gamma")
             bumps = _once(self._made, method, lambda: expansion.bumps(self.daily))
             return VarPlan(
-                method, horizon, bumps, lambda p, _: Quadratic(expansion, p, horizon, covariance_error(days))
+                method, horizon, bumps, lambda p, _: DeltaGamma(expansion, p, horizon, covariance_error(days))
             )
         scenarios: ScenarioSet | Draws
         windows, input_error = dict[str, slice](), 0.0
@@ -179,7 +179,7 @@ class Forecaster:
 
         def read(pnl: Array, names: Sequence[str]) -> Distribution:
             losses = Losses(pnl, scenarios.weights, overlap=1 if is_drawn else horizon)
-            sample = Sample(losses, settings, input_error)
+            sample = Empirical(losses, settings, input_error)
             return ParetoTail(sample, list(names)) if method == "evt" else sample
 
         return VarPlan(method, horizon, scenarios, read, windows=windows)
@@ -188,7 +188,7 @@ class Forecaster:
         settings = self.settings
         window = self.daily.take(slice(-(settings.window + horizon - 1), None))
         if method in ("filtered_ewma", "filtered_garch"):
-            recursion = Recursion.ewma(settings.filtered.decay)
+            recursion = VarianceRecursion.ewma(settings.filtered.decay)
             if method == "filtered_garch":
                 recursion = _once(self.fitted, "garch", lambda: fit_garch(self._window))
             return generators.overlapping(filtered(window, recursion, horizon, settings.filtered), horizon)

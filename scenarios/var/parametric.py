@@ -21,14 +21,14 @@ CELLS, REACH = 8192, 20.0  # the P&L grid, and its half-width in standard deviat
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
-    """The Taylor expansion of P&L. `root` is that of the daily covariance; `curved` factors get second derivatives."""
+class TaylorExpansion:
+    """The Taylor expansion of P&L. `root` is that of the daily covariance; `prices` factors get second derivatives."""
 
     root: Array
-    curved: np.ndarray
+    prices: np.ndarray
 
     @classmethod
-    def of(cls, daily: ScenarioSet, root: Array, with_gamma: bool) -> "Expansion":
+    def of(cls, daily: ScenarioSet, root: Array, with_gamma: bool) -> "TaylorExpansion":
         return cls(root, np.flatnonzero([with_gamma and factor(name).is_price for name in daily.factors]))
 
     @cached_property
@@ -37,36 +37,36 @@ class Expansion:
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, ...]:
-        return np.triu_indices(len(self.curved), 1)
+        return np.triu_indices(len(self.prices), 1)
 
     def bumps(self, daily: ScenarioSet) -> ScenarioSet:
-        """The scenarios for the derivatives: each factor and each pair of curved factors up, then the same down."""
+        """The scenarios for the derivatives: each factor and each pair of prices factors up, then the same down."""
         single = np.diag(self.steps)
-        up = np.hstack([single, single[:, self.curved[self.pairs[0]]] + single[:, self.curved[self.pairs[1]]]])
+        up = np.hstack([single, single[:, self.prices[self.pairs[0]]] + single[:, self.prices[self.pairs[1]]]])
         return with_shocks(daily, np.hstack([up, -up]))
 
     def derivatives(self, pnl: Array) -> tuple[Array, Array]:
-        """Delta (books x factors) and gamma (books x curved x curved), from the P&L of `bumps`."""
+        """Delta (books x factors) and gamma (books x prices x prices), from the P&L of `bumps`."""
         up, down = np.hsplit(pnl.T, 2)
         count, (first, second) = len(self.steps), self.pairs
         per_step = np.divide(1.0, self.steps, out=np.zeros(count), where=self.steps > 0)
-        own, together = (up + down)[:, self.curved], (up + down)[:, count:]
-        gamma = own[:, :, None] * np.eye(len(self.curved))
+        own, together = (up + down)[:, self.prices], (up + down)[:, count:]
+        gamma = own[:, :, None] * np.eye(len(self.prices))
         gamma[:, first, second] = gamma[:, second, first] = (together - own[:, first] - own[:, second]) / 2
-        return (up - down)[:, :count] * per_step / 2, gamma * np.outer(per_step[self.curved], per_step[self.curved])
+        return (up - down)[:, :count] * per_step / 2, gamma * np.outer(per_step[self.prices], per_step[self.prices])
 
 
-class Quadratic:
+class DeltaGamma:
     """delta' x + x' gamma x / 2, with x normal. Its distribution is exact: no Cornish-Fisher expansion."""
 
-    def __init__(self, expansion: Expansion, pnl: Array, horizon: int, input_error: float) -> None:
-        self.curved, self.root, self.input_error = expansion.curved, expansion.root * np.sqrt(horizon), input_error
+    def __init__(self, expansion: TaylorExpansion, pnl: Array, horizon: int, input_error: float) -> None:
+        self.prices, self.root, self.input_error = expansion.prices, expansion.root * np.sqrt(horizon), input_error
         self.delta, self.gamma = expansion.derivatives(pnl)
         self.linear_vol = np.linalg.norm(self.delta @ self.root, axis=1)
 
     def at(self, move: Array) -> Array:
         """The P&L that the expansion gives for these shocks."""
-        return self.delta @ move + self.gamma @ move[self.curved] @ move[self.curved] / 2
+        return self.delta @ move + self.gamma @ move[self.prices] @ move[self.prices] / 2
 
     def value(self, measure: Measure, confidence: float) -> Array:
         values = standard_normal(measure, confidence) * self.linear_vol
@@ -91,25 +91,27 @@ class Quadratic:
         """
         if not self.gamma.any():
             return {}
-        basis, triangle = np.linalg.qr(self.root[self.curved].T)
-        bends, directions = np.linalg.eigh(triangle @ self.gamma @ triangle.T)
+        basis, triangle = np.linalg.qr(self.root[self.prices].T)
+        curvatures, directions = np.linalg.eigh(triangle @ self.gamma @ triangle.T)
         slopes = np.einsum("bi,bij->bj", self.delta @ self.root @ basis, directions)
-        vols = np.sqrt(self.linear_vol**2 + (bends**2).sum(axis=1) / 2)
+        vols = np.sqrt(self.linear_vol**2 + (curvatures**2).sum(axis=1) / 2)
         levels = np.linspace(-REACH, REACH, CELLS, endpoint=False)
         return {
-            int(book): (vols[book] * levels, _distribution(slopes[book] / vols[book], bends[book] / vols[book]))
-            for book in np.flatnonzero(bends.any(axis=1))
+            int(book): (vols[book] * levels, _distribution(slopes[book] / vols[book], curvatures[book] / vols[book]))
+            for book in np.flatnonzero(curvatures.any(axis=1))
         }
 
 
-def _distribution(slopes: Array, bends: Array) -> Array:
+def _distribution(slopes: Array, curvatures: Array) -> Array:
     """The distribution of a quadratic with unit variance, by Fourier inversion of its characteristic function."""
     width = 2 * REACH / CELLS
     # A blur of two cells keeps the spike in the density of a pure gamma position from ringing.
-    normal_variance = max(1 - np.sum(slopes**2 + bends**2 / 2), (2 * width) ** 2)
+    normal_variance = max(1 - np.sum(slopes**2 + curvatures**2 / 2), (2 * width) ** 2)
     t = np.arange(CELLS // 2 + 1) * np.pi / REACH
     t = t[t * t * normal_variance < 80]
-    spread = 1 - 1j * np.outer(t, bends)
-    logs = -(np.log(spread) + np.outer(t, slopes) ** 2 / spread).sum(axis=1) / 2 - t * t * normal_variance / 2
+    denominators = 1 - 1j * np.outer(t, curvatures)
+    logs = (
+        -(np.log(denominators) + np.outer(t, slopes) ** 2 / denominators).sum(axis=1) / 2 - t * t * normal_variance / 2
+    )
     in_cells = np.exp(logs) * np.sinc(t * width / (2 * np.pi)) * np.exp(1j * t * (REACH + width / 2))
     return np.maximum.accumulate(np.cumsum(np.fft.irfft(in_cells.conj(), CELLS)))

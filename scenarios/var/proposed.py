@@ -23,7 +23,7 @@ class _Planned(NamedTuple):
 
 
 @dataclass(eq=False)
-class HeldVar:
+class WhatIfVar:
     """A book's scenarios and its P&L in them, from the `stored` table `pnl`, kept for one proposal after another."""
 
     stored: pd.DataFrame

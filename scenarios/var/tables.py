@@ -81,7 +81,7 @@ def in_words(plans: Sequence[VarPlan], settings: VarSettings) -> dict[str, str]:
         "stressed": f"{{moves}}: the window with the largest VaR for {TOTAL}. Each book has its own worst window.",
         "monte_carlo": f"{paths.paths:,} {shape} scenarios from {from_moves}, fully revalued.",
         "delta_normal": f"Linear in every factor, with {from_moves}.",
-        "delta_gamma": f"Quadratic in prices and linear in rates and vols, with {from_moves}.",
+        "delta_gamma": f"DeltaGamma in prices and linear in rates and vols, with {from_moves}.",
         "evt": f"A generalised Pareto on the worst {settings.evt.share:.0%} of {{moves}}.",
     }
     words = {}

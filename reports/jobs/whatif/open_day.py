@@ -33,8 +33,8 @@ from scenarios.stress import risks
 from scenarios.stress.correlations import correlation_tables
 from scenarios.stress.coverage import Coverage
 from scenarios.stress.plan import StressPlan
-from scenarios.stress.proposed import HeldStress
-from scenarios.var.proposed import HeldVar
+from scenarios.stress.proposed import WhatIfStress
+from scenarios.var.proposed import WhatIfVar
 
 CORRELATIONS = "correlation_stress"
 SENSITIVITY_COLUMNS = ["book", "factor", "value"]
@@ -177,13 +177,13 @@ class OpenDay:
         return {name: ByBook(tables.get(name, self._before[name])) for name in ("exposures", *risks.SOURCES)}
 
     @cached_property
-    def _var(self) -> HeldVar:
-        return HeldVar(self._before["pnl"], self.day.book, self._priceable, self.day.history, self.day.config.var)
+    def _var(self) -> WhatIfVar:
+        return WhatIfVar(self._before["pnl"], self.day.book, self._priceable, self.day.history, self.day.config.var)
 
     @cached_property
-    def _stress(self) -> HeldStress:
+    def _stress(self) -> WhatIfStress:
         day = self.day
-        return HeldStress(
+        return WhatIfStress(
             self._before, day.book, self._priceable, day.history, day.config, day.setup.folder, self._plan
         )
 

@@ -16,7 +16,7 @@ import pandas as pd
 from risk.book import TOTAL
 from risk.kernel.arrays import Array, Mask
 from risk.problems import InputError
-from scenarios.reconciliation.books.recipes import MethodChoice, Recipe, Vectors, altered, burden, candidates
+from scenarios.reconciliation.books.recipes import MethodChoice, PnlVectors, Recipe, altered, burden, candidates
 from scenarios.reconciliation.profile import VendorProfile
 from scenarios.reconciliation.trades.comparison import EXACT, log_odds
 from scenarios.reconciliation.trades.verdict import CLASH, RIVAL
@@ -32,7 +32,7 @@ class RecipeFit(NamedTuple):
     chosen: tuple[MethodChoice, ...]
     value: Array
     closes: Mask  # of the breaks
-    gain: Array
+    evidence: Array
     clashes: Mask
 
 
@@ -43,7 +43,7 @@ class Case(ABC):
     `errors` are the standard errors of simulated values, indexed by the `group` of each row.
     """
 
-    vectors: Vectors
+    vectors: PnlVectors
     rows: pd.DataFrame
     profile: VendorProfile
     errors: Array
@@ -71,7 +71,7 @@ class Case(ABC):
         """Our figures for these rows, which all have the same measure."""
 
     @abstractmethod
-    def weighed(self, closes: Mask, gain: Array, broken: Mask) -> tuple[Mask, Array]:
+    def weighed(self, closes: Mask, evidence: Array, broken: Mask) -> tuple[Mask, Array]:
         """Which of the breaks that a cause closes count as evidence for it, and how much each gives."""
 
     def size(self, value: Array) -> Array:
@@ -81,7 +81,9 @@ class Case(ABC):
         """Our figures when these method choices are made, and their tolerances."""
         value, times = np.zeros((2, len(self.vendor)))
         for name, which in self.of_measure.items():
-            recipe = altered(self.recipe, [*self.given[name], *(way for way in chosen if name in way.measures)])
+            recipe = altered(
+                self.recipe, [*self.given[name], *(choice for choice in chosen if name in choice.measures)]
+            )
             times[which] = recipe.times * math.sqrt(recipe.root_days)
             value[which] = self.figures(recipe, which) * times[which]
         return value, self.rounding + np.abs(times) * (self.absolute + self.error) + self.relative * self.size(value)
@@ -94,7 +96,7 @@ class Case(ABC):
             name: np.full(len(broken), "", object) for name in ("cause", "evidence", "rivals", "hint")
         }
         found["recomputed"], left, fits = np.full(len(broken), np.nan), broken.copy(), list[RecipeFit]()
-        relevant = [way for way in self.offered.values() if set(way.measures) & set(self.of_measure)]
+        relevant = [choice for choice in self.offered.values() if set(choice.measures) & set(self.of_measure)]
         for costly in (False, True):
             for chosen in candidates(self.recipe, relevant, costly=costly) if left.any() else ():
                 with suppress(InputError):  # such as a window that is longer than the history
@@ -105,12 +107,12 @@ class Case(ABC):
         for fit, cells, rivals in verdicts:
             self._name(fit, cells, rivals, broken, tolerance, found)
         for fit in sorted(fits, key=lambda fit: -burden(fit.chosen)):
-            if len(fit.chosen) == 1 or {way.slot for way in fit.chosen} == {"window", "rule"}:
-                found["hint"][left & fit.closes & (fit.gain > WORTH_A_HINT)] = (
-                    f"would close with {JOINT.join(way.words for way in fit.chosen)}, but nothing confirms it"
+            if len(fit.chosen) == 1 or {choice.slot for choice in fit.chosen} == {"window", "rule"}:
+                found["hint"][left & fit.closes & (fit.evidence > WORTH_A_HINT)] = (
+                    f"would close with {JOINT.join(choice.words for choice in fit.chosen)}, but nothing confirms it"
                 )
         status = np.select([matched, np.isnan(self.ours), left], ["match", "missing_ours", "break"], "explained")
-        conventions = {name: JOINT.join(way.words for way in given) for name, given in self.given.items()}
+        conventions = {name: JOINT.join(choice.words for choice in given) for name, given in self.given.items()}
         scales = {name: abs(altered(self.recipe, given).times) for name, given in self.given.items()}
         at_stake = np.where(matched, 0.0, np.abs(self.vendor - self.ours) / self.rows["measure"].map(scales))
         return self.rows.assign(
@@ -124,13 +126,13 @@ class Case(ABC):
         if not (closes := (left <= tolerance) & broken).any():
             return []
         width = np.abs(self.vendor - self.ours)
-        for way in chosen if len(chosen) > 1 else ():
-            if "times" in way.changes:  # what a unit alone achieves is no evidence for its partner
+        for choice in chosen if len(chosen) > 1 else ():
+            if "times" in choice.changes:  # what a unit alone achieves is no evidence for its partner
                 width = np.minimum(
-                    width, np.abs(self.vendor - self.ours * way.changes["times"]) * math.exp(way.burden / 2)
+                    width, np.abs(self.vendor - self.ours * choice.changes["times"]) * math.exp(choice.burden / 2)
                 )
-        gain = log_odds(np.minimum(width, np.abs(self.vendor)), left, self.rounding + EXACT * np.abs(value))
-        return [RecipeFit(chosen, value, *self.weighed(closes, gain, broken), matched & ~(left <= tolerance))]
+        evidence = log_odds(np.minimum(width, np.abs(self.vendor)), left, self.rounding + EXACT * np.abs(value))
+        return [RecipeFit(chosen, value, *self.weighed(closes, evidence, broken), matched & ~(left <= tolerance))]
 
     def _verdicts(self, fits: list[RecipeFit], left: Mask) -> list[tuple[RecipeFit, Mask, list[RecipeFit]]]:
         """Choose the best cause, then the best for the breaks that remain, and so on.
@@ -140,7 +142,7 @@ class Case(ABC):
         verdicts = []
         while fits and left.any():
             scores = np.array(
-                [fit.gain[fit.closes & left].sum() - burden(fit.chosen) - CLASH * fit.clashes.any() for fit in fits]
+                [fit.evidence[fit.closes & left].sum() - burden(fit.chosen) - CLASH * fit.clashes.any() for fit in fits]
             )
             best = fits[scores.argmax()]
             if scores.max() <= 0:
@@ -161,12 +163,12 @@ class Case(ABC):
         found: dict[str, Any],
     ) -> None:
         words = np.full(len(cells), "", object)
-        for way in fit.chosen:
+        for choice in fit.chosen:
             without = self.ours if len(fit.chosen) == 1 else np.full(len(cells), np.nan)
             with suppress(InputError):
-                without = self.under([other for other in fit.chosen if other is not way])[0]
+                without = self.under([other for other in fit.chosen if other is not choice])[0]
             needed = cells & ~(np.abs(without - fit.value) <= EXACT * np.abs(fit.value))
-            words[needed] += np.where(words[needed] == "", "", JOINT).astype(object) + way.words
+            words[needed] += np.where(words[needed] == "", "", JOINT).astype(object) + choice.words
             changed = (~(np.abs(self.ours - fit.value) <= tolerance) & broken) | fit.clashes
             measures = [
                 name
@@ -175,16 +177,17 @@ class Case(ABC):
             ]
             if measures and not fit.clashes.any():
                 others = sorted(
-                    {other.words for rival in rivals for other in rival.chosen if other.slot == way.slot} - {way.words}
+                    {other.words for rival in rivals for other in rival.chosen if other.slot == choice.slot}
+                    - {choice.words}
                 )
                 things = ", ".join(PLURALS[name] for name in measures)
-                statement = f"{way.words}: all {needed.sum():,} {things} that it changes"
+                statement = f"{choice.words}: all {needed.sum():,} {things} that it changes"
                 self.systematic.append(
                     {
                         "statement": statement,
-                        "cause": way.words,
+                        "cause": choice.words,
                         "rivals": others,
-                        "var_convention": {"key": way.key, "measures": measures},
+                        "var_convention": {"key": choice.key, "measures": measures},
                     }
                 )
         found["cause"][cells], found["recomputed"][cells] = words[cells], fit.value[cells]
@@ -192,7 +195,7 @@ class Case(ABC):
             f"closes {cells.sum():,} figures" if cells.sum() > 1 else "closes the break too nearly for chance"
         )
         found["rivals"][cells] = "; ".join(
-            JOINT.join(way.words for way in rival.chosen) for rival in rivals[:MOST_RIVALS]
+            JOINT.join(choice.words for choice in rival.chosen) for rival in rivals[:MOST_RIVALS]
         )
 
 
@@ -232,9 +235,9 @@ class FigureCase(Case):
         tail = (losses.var_tail if measure == "var" else losses.es_tail)(level, rules[measure])
         return losses.mean_over(tail) + (losses.pnl.mean(axis=0) if recipe.centred else 0.0)
 
-    def weighed(self, closes: Mask, gain: Array, broken: Mask) -> tuple[Mask, Array]:
+    def weighed(self, closes: Mask, evidence: Array, broken: Mask) -> tuple[Mask, Array]:
         """Count a repeated figure once: a book with a single sub-book has the same figure as that sub-book."""
-        return closes, gain * ~pd.Index(self.vendor).duplicated()
+        return closes, evidence * ~pd.Index(self.vendor).duplicated()
 
 
 class VectorCase(Case):
@@ -274,9 +277,9 @@ class VectorCase(Case):
         squares, counts = np.bincount(self.group, np.where(known, value, 0.0) ** 2), np.bincount(self.group, known)
         return np.maximum(np.abs(value), np.sqrt(squares / np.maximum(counts, 1))[self.group])
 
-    def weighed(self, closes: Mask, gain: Array, broken: Mask) -> tuple[Mask, Array]:
+    def weighed(self, closes: Mask, evidence: Array, broken: Mask) -> tuple[Mask, Array]:
         closed, breaks = np.bincount(self.group, closes), np.bincount(self.group, broken)
-        return closes & ((closed >= VECTOR_SHARE * breaks) & (closed > 2))[self.group], gain
+        return closes & ((closed >= VECTOR_SHARE * breaks) & (closed > 2))[self.group], evidence
 
     def table(self) -> pd.DataFrame:
         """The rows of the reconciliation, with further rows for our scenarios that the vendor lacks."""

@@ -100,7 +100,7 @@ def _scaling(key: str, words: str, measures: tuple[str, ...], **changes: Any) ->
     return MethodChoice(key, f"scaling{words}", "scaling", changes, measures, costly=True)
 
 
-def ways(window: int) -> Iterator[MethodChoice]:
+def method_choices(window: int) -> Iterator[MethodChoice]:
     """The method choices to try against a VaR whose own window has this length."""
     figures, var, es, pnl = ("var", "es"), ("var",), ("es",), ("pnl",)
     yield MethodChoice("sign", "opposite sign", "sign", {"times": -1.0}, burden=GROSS)
@@ -159,8 +159,8 @@ def ways(window: int) -> Iterator[MethodChoice]:
 
 
 def altered(recipe: Recipe, chosen: Sequence[MethodChoice]) -> Recipe:
-    changes = {name: value for way in chosen for name, value in way.changes.items()}
-    times = recipe.times * math.prod(way.changes.get("times", 1.0) for way in chosen)
+    changes = {name: value for choice in chosen for name, value in choice.changes.items()}
+    times = recipe.times * math.prod(choice.changes.get("times", 1.0) for choice in chosen)
     return replace(replace(recipe, **changes), times=times)
 
 
@@ -169,15 +169,15 @@ def candidates(recipe: Recipe, offered: Sequence[MethodChoice], *, costly: bool)
 
     They come singly, in pairs, and as a window and a quantile rule in another sign or unit.
     """
-    other = [way for way in offered if altered(recipe, [way]) != recipe]
+    other = [choice for choice in offered if altered(recipe, [choice]) != recipe]
     pairs = (pair for pair in combinations(other, 2) if pair[0].slot != pair[1].slot)
     windows, rules, units = (
-        [way for way in other if way.slot in slots] for slots in (["window"], ["rule"], UNIT_SLOTS)
+        [choice for choice in other if choice.slot in slots] for slots in (["window"], ["rule"], UNIT_SLOTS)
     )
-    for chosen in (*((way,) for way in other), *pairs, *product(units, rules, windows)):
-        slots = {way.slot for way in chosen}
+    for chosen in (*((choice,) for choice in other), *pairs, *product(units, rules, windows)):
+        slots = {choice.slot for choice in chosen}
         needs_two = "method" in slots and slots & {"window", "end"}
-        if sum(way.costly for way in chosen) == costly and not needs_two:
+        if sum(choice.costly for choice in chosen) == costly and not needs_two:
             yield chosen
 
 
@@ -187,14 +187,14 @@ def burden(chosen: Sequence[MethodChoice]) -> float:
     Every system has some window and some quantile rule, so the two differing together is no coincidence: beside a
     window, a rule costs only the choice among the rules.
     """
-    others = [way for way in chosen if way.slot != "rule"]
-    if len(others) < len(chosen) and any(way.slot == "window" for way in others):
+    others = [choice for choice in chosen if choice.slot != "rule"]
+    if len(others) < len(chosen) and any(choice.slot == "window" for choice in others):
         return burden(others) + math.log(len(QUANTILE_RULES))
-    return sum(way.burden for way in chosen) - PAIR_RELIEF * (len(chosen) - 1)
+    return sum(choice.burden for choice in chosen) - PAIR_RELIEF * (len(chosen) - 1)
 
 
 @dataclass(eq=False)
-class Vectors:
+class PnlVectors:
     """P&L vectors (scenarios x groups) for any recipe. A scenario is revalued once, however many windows hold it."""
 
     book: Book

@@ -11,7 +11,7 @@ from risk.problems import InputError, Problem
 from risk.tables.names import quoted, suggestion
 from risk.valuation.revaluation import standard_errors
 from scenarios.reconciliation.books.cases import FigureCase, VectorCase
-from scenarios.reconciliation.books.recipes import MethodChoice, Vectors, ways
+from scenarios.reconciliation.books.recipes import MethodChoice, PnlVectors, method_choices
 from scenarios.reconciliation.profile import VendorProfile
 from scenarios.reconciliation.trades.table import Reconciled
 from scenarios.var.settings import METHODS, PARAMETRIC, VarSettings
@@ -25,7 +25,7 @@ def reconcile_books(
 
     Where the vendor names no method, confidence or horizon, those of our headline figure are taken.
     """
-    offered = {way.key: way for way in ways(settings.window)}
+    offered = {choice.key: choice for choice in method_choices(settings.window)}
     _check(figures, book, profile, offered, file)
     figures = figures.assign(
         method=figures["method"].replace("", settings.methods[0]),
@@ -38,8 +38,8 @@ def reconcile_books(
     ids = book.ticket_rows["trade_id"][book.tickets.any(listed)]
     in_books = book.tree.roll_up(np.bincount(book.leaf_of, variance, len(book.tree.leaves)))
     groupings = {
-        False: ("book", book.tree.nodes, Vectors(book, history, settings), in_books),
-        True: ("trade_id", ids, Vectors(book, history, settings, listed), part.tickets.sum(variance[listed])),
+        False: ("book", book.tree.nodes, PnlVectors(book, history, settings), in_books),
+        True: ("trade_id", ids, PnlVectors(book, history, settings, listed), part.tickets.sum(variance[listed])),
     }
     tables, systematic = [], []
     kinds = [figures["method"], figures["horizon"], figures["measure"] == "pnl", figures["trade_id"] != ""]

@@ -39,7 +39,7 @@ class Rule:
     exceptions: Any = False  # the cells within its scope that agree without it
 
 
-class Guess(NamedTuple):
+class Expected(NamedTuple):
     """The figure that we expect from the vendor under some causes, and how near it would be if they were true."""
 
     value: Array
@@ -185,7 +185,7 @@ class Comparison:
 
     def guess(
         self, figures: Figures, m: int, rows: Indices, readings: Array, times: Array, slack: Any = 0.0, at: Any = ...
-    ) -> Guess:
+    ) -> Expected:
         """Of the ways to read our figure, the one nearest to the vendor's.
 
         `slack` is an extra uncertainty in our figure, in our units. `at` gives the places of `rows` among the figures.
@@ -201,9 +201,9 @@ class Comparison:
             slack = slack + DUST * figures.notional(measure)[at]
             error, times, size = figures.error(measure)[at], np.abs(times), np.abs(value)
             tolerance = rounding + times * (absolute + slack + self.profile.standard_errors * error) + relative * size
-            return Guess(value, tolerance, rounding + times * (slack + error) + exact * size + 1e-12)
+            return Expected(value, tolerance, rounding + times * (slack + error) + exact * size + 1e-12)
 
-    def evidence(self, m: int, rows: Indices, guess: Guess, width: Any = np.inf) -> tuple[Mask, Array]:
+    def judged(self, m: int, rows: Indices, guess: Expected, width: Any = np.inf) -> tuple[Mask, Array]:
         """Whether the guess closes the break, and its evidence: the log odds against so near a match by chance."""
         vendor = self.vendor[m, rows]
         left, width = np.abs(guess.value - vendor), np.fmin(np.abs(vendor - self.expected[m, rows]), width)

@@ -16,17 +16,17 @@ from scenarios.reconciliation.trades.search import Search
 from scenarios.reconciliation.trades.systematic import adopt_systematic
 from scenarios.reconciliation.trades.verdict import Verdicts, judge
 
-MANY, PROBE = 8000, 1500  # where so many trades break, what holds for whole groups is first learnt on a sample
+MANY, SAMPLE = 8000, 1500  # where so many trades break, what holds for whole groups is first learnt on a sample
 MOST_ROUNDS = 5
 
 
 def diagnose(comparison: Comparison) -> tuple[Verdicts, set[str]]:
     """Explain the breaks that remain under the adopted rules. Also gives the causes that could not be tried."""
     everything, untried = np.arange(len(comparison.trades)), set[str]()
-    probe = np.sort(np.random.default_rng(0).permutation(everything)[:PROBE])
+    sample = np.sort(np.random.default_rng(0).permutation(everything)[:SAMPLE])
     with progress.task("Looking for causes"):
         if comparison.broken.any(axis=0).sum() > MANY:
-            _learn(comparison, probe, untried)
+            _learn(comparison, sample, untried)
         return _learn(comparison, everything, untried).run(_try_the_rest), untried
 
 

@@ -26,7 +26,7 @@ DEFAULTS = {
     "measure": 0,
     **dict.fromkeys(PARTS, NONE),
     "value": np.nan,  # recomputed
-    "gain": 0.0,  # the evidence of this fit
+    "evidence": 0.0,  # the evidence of this fit
     "extra": np.inf,  # the part of it that the quoting alone would not have
     "closes": True,  # or only comes near
     "is_exact": False,  # to the vendor's last digit

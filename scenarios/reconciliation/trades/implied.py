@@ -50,7 +50,7 @@ def try_notional(search: Search, trial: Trial) -> None:
         unit = UNITS[np.abs(ratio / UNITS[:, None] - 1).argmin(axis=0)]
         with np.errstate(all="ignore"):  # what the unit alone would achieve is no evidence
             share = np.abs(vendor[:, k] - unit * trial.value[:, k]) / np.abs(vendor - c.expected[:, rows])[:, k]
-            scaled.gain = np.fmax(scaled.gain + np.log(np.fmin(share, 1.0)), 0.0)
+            scaled.evidence = np.fmax(scaled.evidence + np.log(np.fmin(share, 1.0)), 0.0)
         search.scaled[rows[k]] |= (scaled.closes | np.isnan(vendor[:, k])).all(axis=0) & (not trial.inputs)
         shift = np.where(ratio > 0, np.log(np.abs(ratio)), np.nan)
         note_fitted(search, scaled, anchor, ratio, _is_shared(shift, doubts[anchor, k], 0 * k) & (not trial.inputs))
@@ -121,7 +121,7 @@ def note_fitted(search: Search, trial: Trial, anchor: Indices, parameter: Array,
     """Record a trial fitted to the `anchor` measure, which is evidence only where the parameter is `shared`."""
     is_value = np.isin(search.comparison.measures, VALUES)
     fitted = (np.arange(len(is_value))[:, None] == anchor) | is_value[:, None] & is_value[anchor]
-    trial.gain = np.where(fitted, np.minimum(trial.gain, shared * SHARED_EVIDENCE), trial.gain)
+    trial.evidence = np.where(fitted, np.minimum(trial.evidence, shared * SHARED_EVIDENCE), trial.evidence)
     search.note(trial, parameter, fitted)
 
 

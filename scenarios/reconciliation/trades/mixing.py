@@ -61,10 +61,10 @@ def _fit(search: Search, m: int, rows: Indices) -> None:
         weights = np.clip(weights + step.reindex(range(len(weights)), fill_value=0.0).to_numpy(), 0.0, 1.0)
     trial = search.trial((IMPLIED_MIXING,), rows[k], priced(weights, k)[0])
     # Where one weight closes most of an underlying's breaks, they pool their evidence, less that of the one it fits.
-    closes, gains = trial.closes[m], pd.Series(trial.gain[m] * trial.closes[m]).groupby(group[k])
+    closes, evidences = trial.closes[m], pd.Series(trial.evidence[m] * trial.closes[m]).groupby(group[k])
     closed = np.bincount(group[k], closes)[group[k]]
-    pooled = (gains.transform("sum") - gains.transform("max")) * (2 * closed > np.bincount(group)[group[k]])
-    trial.gain[m] = np.maximum(trial.gain[m], closes * pooled.to_numpy())
+    pooled = (evidences.transform("sum") - evidences.transform("max")) * (2 * closed > np.bincount(group)[group[k]])
+    trial.evidence[m] = np.maximum(trial.evidence[m], closes * pooled.to_numpy())
     note_fitted(search, trial, np.full(len(k), m), weights[group[k]], closed > 1)
 
 

@@ -38,7 +38,7 @@ def try_pairs(search: Search, rows: Indices) -> None:
             if trial := search.tried(inputs, these[is_open[these]], True):
                 search.note(_if_both_needed(search, trial))
                 settled = (trial.closes | np.isnan(c.vendor[:, trial.rows])).all(axis=0)
-                is_open[trial.rows[settled & (trial.gain.sum(axis=0) > EXACT_PAIR) & trial.is_exact[0]]] = False
+                is_open[trial.rows[settled & (trial.evidence.sum(axis=0) > EXACT_PAIR) & trial.is_exact[0]]] = False
 
 
 def _screened(search: Search, rows: Indices) -> Iterator[tuple[Pair, Indices, Array]]:
@@ -75,6 +75,6 @@ def _if_both_needed(search: Search, trial: Trial) -> Trial:
     for cause in trial.inputs:
         with np.errstate(all="ignore"):
             alone = np.log(np.abs(gap / (gap - search.effects[cause][:, search.place(rows)])))
-            added = (np.fmax(trial.gain - alone, 0.0) * trial.closes).sum(axis=0)
+            added = (np.fmax(trial.evidence - alone, 0.0) * trial.closes).sum(axis=0)
         trial.closes &= (added > SECOND_INPUT) | search.agrees[:, rows]
     return trial

@@ -20,19 +20,21 @@ RATE_SUFFIXES = {"": "today", "_at_spot": "spot"}  # how a key ends, and the FX 
 MOVED: dict[str, Moved] = {"delta": "spot", "gamma": "spot", "vega": "vol", "rho_dom": "domestic", "rho_for": "foreign"}
 
 
-def _way(key: str, words: str, slots: str, measures: Sequence[str], restate: Any, **more: Any) -> QuotingCause:
+def _quoting(key: str, words: str, slots: str, measures: Sequence[str], restate: Any, **more: Any) -> QuotingCause:
     return QuotingCause(
         key=key, words=words, slots=tuple(slots.split()), measures=tuple(measures), restate=restate, **more
     )
 
 
-def _times(key: str, words: str, slots: str, measures: Sequence[str], by: Any, burden: float = GROSS) -> QuotingCause:
+def _scaled(key: str, words: str, slots: str, measures: Sequence[str], by: Any, burden: float = GROSS) -> QuotingCause:
     """A cause that multiplies our figure by `by`, which is a number or a function of the figures."""
-    return _way(key, words, slots, measures, lambda f, _: Restated(times=by(f) if callable(by) else by), burden=burden)
+    return _quoting(
+        key, words, slots, measures, lambda f, _: Restated(times=by(f) if callable(by) else by), burden=burden
+    )
 
 
-def _instead(key: str, words: str, measures: Sequence[str], value: Callable[..., Array], **more: Any) -> QuotingCause:
-    return _way(key, words, "method", measures, lambda f, name: Restated(add=value(f, name) - f[name]), **more)
+def _replaced(key: str, words: str, measures: Sequence[str], value: Callable[..., Array], **more: Any) -> QuotingCause:
+    return _quoting(key, words, "method", measures, lambda f, name: Restated(add=value(f, name) - f[name]), **more)
 
 
 def _for_pairs(figures: Figures, values: Array) -> Array:
@@ -66,7 +68,7 @@ def _bumps() -> Iterator[QuotingCause]:
         for size in BUMPS[MOVED[measures[0]]]:
             for side, (key, words) in sides.items():
                 if side == 0 or (name != "gamma" and (side > 0 or size == 0.01)):
-                    yield _instead(
+                    yield _replaced(
                         f"{name}_bump_{size / per:g}_{key}",
                         f"bumped {name} ({size / per:g}{unit} {words})",
                         measures,
@@ -101,7 +103,7 @@ def _delta_conventions() -> Iterator[QuotingCause]:
     ):
         for settled in (True, False) if forward or adjusted else (True,):
             restate = partial(_delta_convention, forward=forward, adjusted=adjusted, settled=settled)
-            yield _way(key if settled else f"{key}_today", words, "convention", ["delta"], restate)
+            yield _quoting(key if settled else f"{key}_today", words, "convention", ["delta"], restate)
 
 
 def _inverted_delta(figures: Figures, _: str) -> Restated:
@@ -125,24 +127,24 @@ def _in_base_currency(figures: Figures, measure: str, at_spot: bool) -> Restated
 
 def _currencies() -> Iterator[QuotingCause]:
     money, values = IN_REPORTING_CURRENCY, [*IN_REPORTING_CURRENCY, "pv_local"]
-    yield _times("quote_currency", "in the quote currency", "currency", money, lambda f: 1 / f.marks.fx_rate)
-    yield _times("quote_amount", "in the quote currency", "currency", IN_BASE_CURRENCY, lambda f: f.marks.spot)
+    yield _scaled("quote_currency", "in the quote currency", "currency", money, lambda f: 1 / f.marks.fx_rate)
+    yield _scaled("quote_amount", "in the quote currency", "currency", IN_BASE_CURRENCY, lambda f: f.marks.spot)
     for suffix, at in RATE_SUFFIXES.items():
         restate, measures = partial(_converted, currency=None, at=at), [*IN_BASE_CURRENCY, "pv_local"]
-        yield _way(f"reporting_currency{suffix}", "in the reporting currency", "currency", measures, restate)
+        yield _quoting(f"reporting_currency{suffix}", "in the reporting currency", "currency", measures, restate)
         restate = partial(_in_base_currency, at_spot=at == "spot")
-        yield _way(f"base_currency{suffix}", "in the base currency", "currency", values, restate)
+        yield _quoting(f"base_currency{suffix}", "in the base currency", "currency", values, restate)
     for key, words, at in (
         ("spot", "spot, not at today's rate", "spot"),
         ("yesterdays_rate", "yesterday's rate", "yesterday"),
     ):
         restate = partial(_converted, currency=None, at=at)
-        yield _way(f"converted_at_{key}", f"currency converted at {words}", "currency", money, restate)
+        yield _quoting(f"converted_at_{key}", f"currency converted at {words}", "currency", money, restate)
     words = "currency converted at the inverted rate (inverted pair)"
-    yield _times("inverted_rate", words, "currency", money, lambda f: f.marks.fx_rate**-2.0, SUBTLE)
+    yield _scaled("inverted_rate", words, "currency", money, lambda f: f.marks.fx_rate**-2.0, SUBTLE)
     for code, (suffix, at) in product(MAJOR_CURRENCIES, RATE_SUFFIXES.items()):
         restate, words = partial(_converted, currency=code, at=at), f"in another currency ({code})"
-        yield _way(f"in_{code.lower()}{suffix}", words, "currency", money, restate, burden=SUBTLE + 1)
+        yield _quoting(f"in_{code.lower()}{suffix}", words, "currency", money, restate, burden=SUBTLE + 1)
 
 
 def _strike(figures: Figures) -> Array:
@@ -150,12 +152,12 @@ def _strike(figures: Figures) -> Array:
 
 
 QUOTINGS = [
-    _times("sign", "opposite sign", "sign", MEASURES, -1.0),
-    _times("thousands", "units of thousands", "size", MEASURES, 1e-3),
-    _times("millions", "units of millions", "size", MEASURES, 1e-6),
-    _times("times_thousand", "units: a thousand times ours", "size", MEASURES, 1e3),
-    _times("per_unit", "per unit of notional", "size", MEASURES, lambda f: 1 / np.abs(f.book.quantity), SUBTLE),
-    _times(
+    _scaled("sign", "opposite sign", "sign", MEASURES, -1.0),
+    _scaled("thousands", "units of thousands", "size", MEASURES, 1e-3),
+    _scaled("millions", "units of millions", "size", MEASURES, 1e-6),
+    _scaled("times_thousand", "units: a thousand times ours", "size", MEASURES, 1e3),
+    _scaled("per_unit", "per unit of notional", "size", MEASURES, lambda f: 1 / np.abs(f.book.quantity), SUBTLE),
+    _scaled(
         "per_unit_bought",
         "per unit of notional, as if bought",
         "size sign",
@@ -163,7 +165,7 @@ QUOTINGS = [
         lambda f: 1 / f.book.quantity,
         SUBTLE,
     ),
-    _times(
+    _scaled(
         "percent_of_notional",
         "in percent of notional",
         "size",
@@ -171,7 +173,7 @@ QUOTINGS = [
         lambda f: 100 / np.abs(f.book.quantity),
         SUBTLE,
     ),
-    _times(
+    _scaled(
         "notional_in_quote",
         "notional read in the quote currency (inverted pair)",
         "size",
@@ -179,23 +181,25 @@ QUOTINGS = [
         lambda f: 1 / _strike(f),
         SUBTLE,
     ),
-    _times("notional_in_base", "notional read in the base currency (inverted pair)", "size", MEASURES, _strike, SUBTLE),
-    _times(
+    _scaled(
+        "notional_in_base", "notional read in the base currency (inverted pair)", "size", MEASURES, _strike, SUBTLE
+    ),
+    _scaled(
         "vega_per_1",
         "vega per 1.00 of vol, not per point",
         "unit",
         ["vega", "vanna"],
         lambda f: 100.0 / f.marks.vol_scale,
     ),
-    _times("vega_per_normal_point", "vega per 0.01 of normal vol", "unit", ["vega", "vanna"], _per_normal_point),
-    _times("vega_per_bp", "vega per basis point of vol", "unit", ["vega", "vanna"], 0.01),
-    _times(
+    _scaled("vega_per_normal_point", "vega per 0.01 of normal vol", "unit", ["vega", "vanna"], _per_normal_point),
+    _scaled("vega_per_bp", "vega per basis point of vol", "unit", ["vega", "vanna"], 0.01),
+    _scaled(
         "volga_per_1", "volga per 1.00 of vol, not per point", "unit", ["volga"], lambda f: 1e4 / f.marks.vol_scale**2
     ),
-    _times("theta_per_year", "theta per year, not per day", "unit", ["theta", "charm"], DAYS_A_YEAR),
-    _times("theta_per_360", "theta per year of 360 days", "unit", ["theta", "charm"], 360.0, SUBTLE),
-    _times("theta_weekend", "theta over a weekend (three days)", "unit", ["theta", "charm"], 3.0),
-    _times(
+    _scaled("theta_per_year", "theta per year, not per day", "unit", ["theta", "charm"], DAYS_A_YEAR),
+    _scaled("theta_per_360", "theta per year of 360 days", "unit", ["theta", "charm"], 360.0, SUBTLE),
+    _scaled("theta_weekend", "theta over a weekend (three days)", "unit", ["theta", "charm"], 3.0),
+    _scaled(
         "theta_per_trading_day",
         "theta per trading day (a year / 252)",
         "unit",
@@ -203,38 +207,38 @@ QUOTINGS = [
         DAYS_A_YEAR / 252,
         SUBTLE,
     ),
-    _times("rho_per_percent", "rho per 1%, not per basis point", "unit", RHOS, 100.0),
-    _times("rho_per_1", "rho per 1.00, not per basis point", "unit", RHOS, 1e4),
-    _times(
+    _scaled("rho_per_percent", "rho per 1%, not per basis point", "unit", RHOS, 100.0),
+    _scaled("rho_per_1", "rho per 1.00, not per basis point", "unit", RHOS, 1e4),
+    _scaled(
         "gamma_per_unit", "gamma per 1.00 of spot, not per 1%", "unit", ["gamma"], lambda f: 100 / np.abs(f.marks.spot)
     ),
-    _times("gamma_per_100", "gamma per 100% of spot, not per 1%", "unit", ["gamma"], 100.0),
-    _times("delta_per_percent", "delta for a 1% move of spot", "unit", ["delta"], PERCENT),
+    _scaled("gamma_per_100", "gamma per 100% of spot, not per 1%", "unit", ["gamma"], 100.0),
+    _scaled("delta_per_percent", "delta for a 1% move of spot", "unit", ["delta"], PERCENT),
     *_currencies(),
     *_delta_conventions(),
-    _way("inverted_delta", "delta of the inverted pair", "convention currency", ["delta"], _inverted_delta),
-    _times(
+    _quoting("inverted_delta", "delta of the inverted pair", "convention currency", ["delta"], _inverted_delta),
+    _scaled(
         "inverted_amount",
         "delta of the inverted pair (the hedge in quote currency)",
         "currency sign",
         ["delta"],
         lambda f: _for_pairs(f, -f.marks.spot),
     ),
-    _instead(
+    _replaced(
         "black_delta",
         "Black delta (sticky strike), not smile delta",
         ["delta"],
         partial(_other_smile, sticky_strike=True),
     ),
-    _instead(
+    _replaced(
         "smile_delta",
         "smile delta (sticky delta), not Black delta",
         ["delta"],
         partial(_other_smile, sticky_strike=False),
     ),
-    _instead("swapped_rhos", "swapped rates: rho_dom for rho_for", RHOS, lambda f, name: f[RHOS[name == "rho_dom"]]),
-    _instead("theta_bump_1", "bumped theta (one day's roll)", ["theta"], partial(_rolled, days=1), is_costly=True),
-    _way(
+    _replaced("swapped_rhos", "swapped rates: rho_dom for rho_for", RHOS, lambda f, name: f[RHOS[name == "rho_dom"]]),
+    _replaced("theta_bump_1", "bumped theta (one day's roll)", ["theta"], partial(_rolled, days=1), is_costly=True),
+    _quoting(
         "theta_bump_3",
         "theta over a weekend (three days' roll)",
         "method unit",

@@ -17,7 +17,7 @@ CELLS_AT_ONCE = 200_000
 
 
 @dataclass(eq=False)
-class Restating:
+class QuotingSearch:
     """One measure restated under each quoting cause.
 
     Causes that need further valuations are tried only on the trades marked `costly` that no other cause fits.
@@ -38,10 +38,10 @@ class Restating:
         self.readings, self.times = c.stated(self.figures, self.m, self.rows)
         self.add, self.factor = np.full((2, len(self.causes), len(self.rows)), np.nan)
         self._try(np.arange(len(self.rows)), costly=False)
-        exact = (self.closes & (self.distance <= self.guess.precision) & (self.gain > 3 * CLEAR)).any(axis=0)
+        exact = (self.closes & (self.distance <= self.guess.precision) & (self.evidence > 3 * CLEAR)).any(axis=0)
         if any(cause.is_costly for cause in self.causes) and len(wanted := np.flatnonzero(self.costly & ~exact)):
             self._try(wanted, costly=True)
-        self.is_closed: Mask = (self.closes & (self.gain > 2 * CLEAR)).any(axis=0)
+        self.is_closed: Mask = (self.closes & (self.evidence > 2 * CLEAR)).any(axis=0)
 
     def _try(self, k: Indices, *, costly: bool) -> None:
         c, m, rows, figures = self.comparison, self.m, self.rows, self.figures.take(k)
@@ -56,9 +56,9 @@ class Restating:
             self.guess = c.guess(self.figures, m, rows, self.readings[:, None] + self.add, self.times * self.factor)
         # A vendor's zero is no evidence for a unit so large that everything rounds to it.
         left = np.abs(self.vendor - self.readings * self.times).min(axis=0)
-        closes, self.gain = c.evidence(m, rows, self.guess, np.minimum(np.abs(self.vendor), left))
+        closes, self.evidence = c.judged(m, rows, self.guess, np.minimum(np.abs(self.vendor), left))
         self.changes = np.abs(self.guess.value - self.readings[0] * self.times) > self.guess.precision
-        worth = (self.gain > 0) | np.array(["size" in cause.slots for cause in self.causes])[:, None]
+        worth = (self.evidence > 0) | np.array(["size" in cause.slots for cause in self.causes])[:, None]
         self.closes, self.distance = closes & self.changes & worth, np.abs(self.guess.value - self.vendor)
 
     def note(self, without_inputs: Array | None = None, **by_trade: Array) -> None:
@@ -71,17 +71,17 @@ class Restating:
         if without_inputs is not None:
             left = np.maximum(self.distance[n, k], self.guess.precision[n, k])
             columns["extra"] = np.log(np.maximum(np.nan_to_num(without_inputs[n, k], nan=np.inf) / left, 1.0))
-        found = {"quoting": self.numbers[n], "value": self.guess.value[n, k], "gain": self.gain[n, k]}
+        found = {"quoting": self.numbers[n], "value": self.guess.value[n, k], "evidence": self.evidence[n, k]}
         found["is_exact"] = self.distance[n, k] <= self.guess.precision[n, k]
         self.fits.add(self.inputs, self.rows[k], measure=self.m, **found, **columns)
 
     def note_near_misses(self) -> None:
         """For each break that no quoting cause closes, record the one that comes nearest."""
-        gain = np.where(self.changes, self.gain, 0.0)
-        k = np.flatnonzero(~self.closes.any(axis=0) & (gain.max(axis=0) > NEAR))
+        evidence = np.where(self.changes, self.evidence, 0.0)
+        k = np.flatnonzero(~self.closes.any(axis=0) & (evidence.max(axis=0) > NEAR))
         burdens = np.array([cause.burden for cause in self.causes])
-        n = np.where(gain[:, k] > NEAR, gain[:, k] - burdens[:, None], -np.inf).argmax(axis=0)
-        found = {"quoting": self.numbers[n], "value": self.guess.value[n, k], "gain": gain[n, k]}
+        n = np.where(evidence[:, k] > NEAR, evidence[:, k] - burdens[:, None], -np.inf).argmax(axis=0)
+        found = {"quoting": self.numbers[n], "value": self.guess.value[n, k], "evidence": evidence[n, k]}
         self.fits.add(self.inputs, self.rows[k], measure=self.m, closes=False, **found)
 
     def note_pairs(self) -> None:
@@ -101,9 +101,9 @@ class Restating:
             readings, times = self.readings[:1, k] + add[i, k] + add[j, k], self.times[k] * factor[i, k] * factor[j, k]
             guess = c.guess(self.figures, m, self.rows[k], readings, times, at=k)
             width = np.min([np.abs(self.vendor[k]), self.distance[i, k], self.distance[j, k]], axis=0)
-            closes, gain = c.evidence(m, self.rows[k], guess, width)
-            f = closes & (gain > 0)
+            closes, evidence = c.judged(m, self.rows[k], guess, width)
+            f = closes & (evidence > 0)
             found = {"quoting": self.numbers[i[f]], "quoting_2": self.numbers[j[f]], "value": guess.value[f]}
             found["is_exact"] = (np.abs(guess.value - self.vendor[k]) <= guess.precision)[f]
-            self.fits.add((), self.rows[k[f]], measure=m, gain=gain[f], **found)
-            self.is_closed[k[f & (gain > 3 * CLEAR)]] = True
+            self.fits.add((), self.rows[k[f]], measure=m, evidence=evidence[f], **found)
+            self.is_closed[k[f & (evidence > 3 * CLEAR)]] = True

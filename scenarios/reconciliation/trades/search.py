@@ -12,7 +12,7 @@ from scenarios.reconciliation.trades.causes import DRASTIC, UNITS, InputCause
 from scenarios.reconciliation.trades.comparison import Comparison
 from scenarios.reconciliation.trades.fits import CLEAR, NEAR, Fits
 from scenarios.reconciliation.trades.inputs import NOTIONAL
-from scenarios.reconciliation.trades.restating import Restating
+from scenarios.reconciliation.trades.quotings import QuotingSearch
 
 
 @dataclass(eq=False)
@@ -24,7 +24,7 @@ class Trial:
     figures: Figures
     value: Array
     closes: Mask
-    gain: Array
+    evidence: Array
     is_exact: Mask
 
 
@@ -56,12 +56,12 @@ class Search:
     def try_quotings(self) -> None:
         for m in range(len(self.comparison.measures)):
             if len(k := np.flatnonzero(self.broken[m, self.rows])):
-                restating = Restating(self.comparison, self.fits, (), self.base.take(k), m, self.rows[k])
-                restating.note()
-                restating.note_pairs()
-                restating.note_near_misses()
-                self.quoted[m, self.rows[k]] = restating.is_closed
-                self._quoted_distance[m] = self.rows[k], restating.distance
+                quotings = QuotingSearch(self.comparison, self.fits, (), self.base.take(k), m, self.rows[k])
+                quotings.note()
+                quotings.note_pairs()
+                quotings.note_near_misses()
+                self.quoted[m, self.rows[k]] = quotings.is_closed
+                self._quoted_distance[m] = self.rows[k], quotings.distance
 
     def try_input(self, cause: InputCause, rows: Indices) -> Trial | None:
         c = self.comparison
@@ -95,10 +95,10 @@ class Search:
             guess = c.guess(figures, m, rows, readings, times * UNITS[:, None])
             if len(inputs) == 1:
                 self.effects[inputs[0]][m, self.place(rows)] = np.nan_to_num(guess.value[0] - c.expected[m, rows])
-            closes, gain = c.evidence(m, rows, guess)
+            closes, evidence = c.judged(m, rows, guess)
             moves = np.abs(guess.value[0] - c.expected[m, rows]) > guess.precision[0] - c.rounding[m, rows]
             wanted = (
-                moves & (closes.any(axis=0) | (gain[0] > NEAR) & self.costly[rows])
+                moves & (closes.any(axis=0) | (evidence[0] > NEAR) & self.costly[rows])
                 | np.isnan(c.vendor[m, rows])
                 | ~np.asarray(sparing)
             )
@@ -112,7 +112,7 @@ class Search:
         )
         for m in reversed(range(shape[0])):  # Greeks first, as they bring the value with them
             guess = c.guess(figures, m, rows, *c.stated(figures, m, rows), np.broadcast_to(slack, shape)[m])
-            trial.value[m], (trial.closes[m], trial.gain[m]) = guess.value, c.evidence(m, rows, guess)
+            trial.value[m], (trial.closes[m], trial.evidence[m]) = guess.value, c.judged(m, rows, guess)
             trial.is_exact[m] = np.abs(guess.value - c.vendor[m, rows]) <= guess.precision
         return trial
 
@@ -132,18 +132,18 @@ class Search:
         moves = np.where(moved & ((moves == 0) | drastic), 2 ** len(trial.inputs) - 1, moves)
         clashes = (self.agrees[:, rows] & ~trial.closes).sum(axis=0)
         by_trade = {"clashes": clashes, "parameter": np.broadcast_to(parameter, len(rows))}
-        m, k = np.nonzero(broken & (trial.closes | (trial.gain > NEAR)))
+        m, k = np.nonzero(broken & (trial.closes | (trial.evidence > NEAR)))
         found = {
             "closes": trial.closes[m, k],
             "value": trial.value[m, k],
-            "gain": trial.gain[m, k],
+            "evidence": trial.evidence[m, k],
             "moves": moves[m, k],
             "is_exact": trial.is_exact[m, k],
         }
         self.fits.add(trial.inputs, rows[k], measure=m, **found, **{name: own[k] for name, own in by_trade.items()})
         # Quotings are tried where the value fits these inputs or is still in doubt, and nothing speaks against them.
         alive = moved.any(axis=0) & (clashes == 0) & (len(trial.inputs) == 1)
-        closed = broken & trial.closes & (trial.gain > CLEAR)
+        closed = broken & trial.closes & (trial.evidence > CLEAR)
         has_lead, v = np.asarray(closed.any(axis=0)), self.value_measure
         has_no_value = np.isnan(c.vendor[v, rows]) if v is not None else True
         for measure in range(len(c.measures)):
@@ -154,10 +154,10 @@ class Search:
                     has_lead & (2 * (broken & ~trial.closes & ~self.quoted[:, rows]).sum(axis=0) <= broken.sum(axis=0))
                     | has_no_value
                 )[k]
-                restating = Restating(c, self.fits, trial.inputs, trial.figures.take(k), measure, rows[k], costly)
+                quotings = QuotingSearch(c, self.fits, trial.inputs, trial.figures.take(k), measure, rows[k], costly)
                 tried, distance = self._quoted_distance[measure]
                 own = {name: values[k] for name, values in by_trade.items()}
                 is_fitted = np.broadcast_to(fitted, broken.shape)[measure, k]
                 distance = np.where(is_fitted, 0.0, distance[:, np.searchsorted(tried, rows[k])])
-                restating.note(distance, moves=moves[measure, k], **own)
-                has_lead[k] |= restating.is_closed
+                quotings.note(distance, moves=moves[measure, k], **own)
+                has_lead[k] |= quotings.is_closed

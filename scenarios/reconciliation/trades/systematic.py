@@ -19,15 +19,17 @@ COLUMNS = ("underlying", "product", "book")
 SCOPES: tuple[list[str], ...] = ([], ["underlying"], ["product"], ["book"], ["product", "underlying"])
 
 
-def adopt_systematic(comparison: Comparison, verdicts: Verdicts, probe: Indices, fits: Fits) -> bool:
-    """Adopt as rules the causes that hold across `probe`, a fair sample of searched trades. True if any was."""
+def adopt_systematic(comparison: Comparison, verdicts: Verdicts, sample: Indices, fits: Fits) -> bool:
+    """Adopt as rules the causes that hold across `sample`, a fair sample of searched trades. True if any was."""
     support, found = _support(verdicts), list[Rule]()
     sure = verdicts.explained[(verdicts.explained["strength"] > CLEAR) & verdicts.explained["is_exact"]]
-    scopes = _Scopes(comparison, probe)
-    totals = support.groupby("cause").agg(cells=("gain", "size"), gain=("gain", "sum"))
-    totals["gain"] -= BURDENS[totals.index]
+    scopes = _Scopes(comparison, sample)
+    totals = support.groupby("cause").agg(cells=("evidence", "size"), evidence=("evidence", "sum"))
+    totals["evidence"] -= BURDENS[totals.index]
     causes, is_left = support["cause"].to_numpy(), np.ones(len(support), bool)
-    for number in totals[totals["gain"] > CLEAR].sort_values(["cells", "gain"], ascending=False, kind="stable").index:
+    for number in (
+        totals[totals["evidence"] > CLEAR].sort_values(["cells", "evidence"], ascending=False, kind="stable").index
+    ):
         rows = np.flatnonzero(is_left & (causes == number))
         is_left[rows] = False
         if (own := support.take(rows))["trade"].nunique() < FEWEST:
@@ -42,8 +44,10 @@ def adopt_systematic(comparison: Comparison, verdicts: Verdicts, probe: Indices,
                     rule.cells[apart["measure"], apart["trade"]] = False
                 closed = own[own["alone"] & rule.cells[own["measure"], own["trade"]]]
                 same = is_left & support["cell"].isin(closed["cell"]).to_numpy()
-                others = support[same & support["alone"]].groupby("cause")["gain"].agg(["size", "sum"])
-                level = others.index[(others["size"] >= len(closed)) & (others["sum"] >= closed["gain"].sum() - CLEAR)]
+                others = support[same & support["alone"]].groupby("cause")["evidence"].agg(["size", "sum"])
+                level = others.index[
+                    (others["size"] >= len(closed)) & (others["sum"] >= closed["evidence"].sum() - CLEAR)
+                ]
                 rule.rivals = sorted({CAUSES[other].words for other in level} - {cause.words})
                 found.append(rule)
                 is_left &= ~same
@@ -59,7 +63,7 @@ def _support(verdicts: Verdicts) -> pd.DataFrame:
     fits, explained = verdicts.fits, verdicts.explained
     by_inputs = fits["cell"].isin(explained.loc[explained["input"] != NONE, "cell"])
     alone = fits[(fits["parts"] == 1) & (fits["clashes"] == 0) & ((fits["input"] != NONE) | ~by_inputs)]
-    kept = ["cell", "trade", "measure", "gain"]
+    kept = ["cell", "trade", "measure", "evidence"]
     parts = [alone[kept].assign(cause=alone[PARTS].to_numpy().max(axis=1), alone=True)]
     parts += [explained[kept].assign(cause=explained[part], alone=False) for part in PARTS]
     support = pd.concat(parts).drop_duplicates(["cause", "cell"])
@@ -69,15 +73,15 @@ def _support(verdicts: Verdicts) -> pd.DataFrame:
 class _Scopes:
     """The groups of trades for which a rule may hold, such as one underlying's. Masks are measures x sampled trades."""
 
-    def __init__(self, comparison: Comparison, probe: Indices) -> None:
-        self.comparison, self.probe, self.trades = comparison, probe, comparison.trades[list(COLUMNS)].iloc[probe]
-        self.broken, self.agrees = comparison.broken[:, probe], comparison.agrees[:, probe]
+    def __init__(self, comparison: Comparison, sample: Indices) -> None:
+        self.comparison, self.sample, self.trades = comparison, sample, comparison.trades[list(COLUMNS)].iloc[sample]
+        self.broken, self.agrees = comparison.broken[:, sample], comparison.agrees[:, sample]
         self.breaking = np.flatnonzero(self.broken.any(axis=0))
-        self.groups = [self.trades.groupby(scope).ngroup().to_numpy() if scope else 0 * probe for scope in SCOPES]
+        self.groups = [self.trades.groupby(scope).ngroup().to_numpy() if scope else 0 * sample for scope in SCOPES]
 
     def _promising(self, backed: Mask, broken: Mask) -> Mask:
         """Whether a cause explains enough of the breaks to be worth repricing the trades that agree as well."""
-        promising = np.zeros(len(self.probe), bool)
+        promising = np.zeros(len(self.sample), bool)
         for codes in self.groups:
             of_breaking = codes[self.breaking]
             for m in np.flatnonzero(backed.any(axis=1)):
@@ -88,9 +92,9 @@ class _Scopes:
 
     def conventions(self, cause: InputCause | QuotingCause, support: pd.DataFrame) -> Iterator[Convention]:
         """The scopes in which the cause holds, as conventions. `support` lists the breaks that it explains."""
-        c, probe, k, is_input = self.comparison, self.probe, self.breaking, isinstance(cause, InputCause)
+        c, sample, k, is_input = self.comparison, self.sample, self.breaking, isinstance(cause, InputCause)
         everywhere, shown = Convention(cause=cause.key), np.zeros(self.broken.shape, bool)
-        shown[support["measure"], np.searchsorted(probe, support["trade"])] = True
+        shown[support["measure"], np.searchsorted(sample, support["trade"])] = True
 
         def units(mask: Mask) -> Any:
             """What is counted as one case: a whole trade for an input cause, and one figure for a quoting cause."""
@@ -98,14 +102,14 @@ class _Scopes:
 
         tried = c.scope(everywhere)
         tried[~(is_input | shown.any(axis=1))] = False
-        broken = self.broken.take(k, axis=1) & tried.take(probe[k], axis=1)
+        broken = self.broken.take(k, axis=1) & tried.take(sample[k], axis=1)
         promising = self._promising(units(shown.take(k, axis=1)), units(broken))
         if not promising.any():
             return
-        tried &= np.isin(np.arange(tried.shape[1]), probe[promising])
-        expected, tolerance, _ = c.under(Rule(cause, everywhere, tried))[:, :, probe]
-        backed, against = units(shown), units(self.agrees & (np.abs(expected - c.vendor[:, probe]) > tolerance))
-        changed = units((np.abs(expected - c.expected[:, probe]) > tolerance) & self.broken) | against | backed
+        tried &= np.isin(np.arange(tried.shape[1]), sample[promising])
+        expected, tolerance, _ = c.under(Rule(cause, everywhere, tried))[:, :, sample]
+        backed, against = units(shown), units(self.agrees & (np.abs(expected - c.vendor[:, sample]) > tolerance))
+        changed = units((np.abs(expected - c.expected[:, sample]) > tolerance) & self.broken) | against | backed
         scopes: dict[Any, list[str]] = {}
         for m in np.flatnonzero(backed.any(axis=1)):
             for where in self._widest(backed[m], against[m], changed[m], ~promising):

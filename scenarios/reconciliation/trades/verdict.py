@@ -82,9 +82,9 @@ def _by_exact_fits(fits: pd.DataFrame, shown: pd.DataFrame, breaks: pd.DataFrame
     by_inputs = exact["trade"].isin(shown.loc[shown["input"] != NONE, "trade"])
     exact = exact.assign(cause=exact[PARTS].to_numpy().max(axis=1))[~by_inputs | (exact["input"] != NONE)]
     exact = exact[
-        (exact["gain"] > EXACT_BURDENS["quoting"]) & ~IS_FREE[exact["cause"]] & (BURDENS[exact["cause"]] <= SUBTLE)
+        (exact["evidence"] > EXACT_BURDENS["quoting"]) & ~IS_FREE[exact["cause"]] & (BURDENS[exact["cause"]] <= SUBTLE)
     ]
-    counts = exact.groupby(["measure", "cause"])["gain"].agg(["size", "sum"])
+    counts = exact.groupby(["measure", "cause"])["evidence"].agg(["size", "sum"])
     share = counts["size"] / _looked_up(breaks.groupby("measure").size(), counts.index.to_frame(), ["measure"])
     common = share[(counts["size"] >= FEWEST_EXACT) & (share >= EXACT_SHARE) & (counts["sum"] > 3 * SUBTLE)]
     for part, burden in EXACT_BURDENS.items():  # of two that both fit, the commoner wins
@@ -95,7 +95,7 @@ def _by_trade(fits: pd.DataFrame, shown: pd.DataFrame) -> Lighter:
     """Lower the evidence that a quoting cause needs if several figures of a trade show it, as with a wrong sign."""
     alone = fits[(fits["input"] == NONE) & (fits["quoting_2"] == NONE)]
     seen = pd.concat([shown[shown["quoting"] != NONE], alone]).drop_duplicates(["trade", "quoting", "kind"])
-    seen = seen.groupby(["trade", "quoting"])["gain"].agg(["size", "sum"])
+    seen = seen.groupby(["trade", "quoting"])["evidence"].agg(["size", "sum"])
     burden = pd.Series(BURDENS[seen.index.get_level_values("quoting")], seen.index)
     lighter = (burden - GROSS)[(seen["size"] >= 2) & (seen["sum"] > burden + CLASH)]
     yield from ((part, _looked_up(lighter, fits, ["trade", part])) for part in PARTS[2:])
@@ -120,7 +120,7 @@ def _weigh(fits: pd.DataFrame, burdens: dict[str, Array]) -> Verdicts:
     quoting = np.maximum(burdens["quoting"], burdens["quoting_2"]) + SECOND_QUOTING * (fits["quoting_2"] != NONE)
     inputs = burdens["input"] + burdens["input_2"] - (fits["input_2"] != NONE)
     cell, view = (packed([fits[key].to_numpy() for key in keys]) for keys in (CELL, VIEW))
-    fits = fits.assign(net=fits["gain"] - quoting, burden=inputs, cell=cell, view=view)
+    fits = fits.assign(net=fits["evidence"] - quoting, burden=inputs, cell=cell, view=view)
     fits = fits.sort_values("net", ascending=False, kind="stable")
     is_best = (fits["net"] >= 0) & ~(fits["view"] * len(MEASURES) + fits["measure"]).duplicated()
     plain, others = fits[is_best & (fits["input"] == NONE)], fits[is_best & (fits["input"] != NONE)]

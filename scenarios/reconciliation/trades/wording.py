@@ -73,7 +73,7 @@ def hints(c: Comparison, verdicts: Verdicts) -> pd.DataFrame:
     is_free, clashes = IS_FREE[fits["input"]], fits["clashes"] > 0
     is_value = np.isin(c.measures, VALUES)[fits["measure"]]
     simple = fits["parts"] == 1
-    fixed = fits[simple & ~is_free & (fits["gain"] > WORTH_A_HINT)].drop_duplicates("cell")
+    fixed = fits[simple & ~is_free & (fits["evidence"] > WORTH_A_HINT)].drop_duplicates("cell")
     free = fits[
         simple
         & is_free
@@ -97,7 +97,7 @@ def near_misses(c: Comparison, verdicts: Verdicts) -> pd.DataFrame:
     both = pd.concat([fits, verdicts.fits], ignore_index=True)
     count = both.groupby(VIEW)["measure"].transform("nunique").to_numpy()[: len(fits)]
     fits = fits[(fits["input"] == NONE) | (2 * count >= c.broken.sum(axis=0)[fits["trade"]])]
-    fits = fits.assign(worth=fits["gain"] - BURDENS[fits[PARTS]].sum(axis=1)).sort_values("worth", ascending=False)
+    fits = fits.assign(worth=fits["evidence"] - BURDENS[fits[PARTS]].sum(axis=1)).sort_values("worth", ascending=False)
     fits = fits.drop_duplicates(CELL)
     with np.errstate(all="ignore"):
         off = (c.vendor[fits["measure"], fits["trade"]] / fits["value"] - 1).abs()

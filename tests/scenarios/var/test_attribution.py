@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from risk.problems import InputError
-from scenarios.var import attribution
+from scenarios.var import attribution, grouped_pnl
 from tests.support.days import MIXED, euros, figure, run, vector
 
 COMPONENTS = ["component_var", "component_es"]
@@ -75,6 +75,7 @@ def test_worst_scenarios_have_their_dates_and_moves():
 def test_little_memory_changes_no_component(monkeypatch):
     roomy = run(methods="monte_carlo", monte_carlo={"paths": 2000})
     monkeypatch.setattr(attribution, "NUMBERS_AT_ONCE", 10)
+    monkeypatch.setattr(grouped_pnl, "NUMBERS_AT_ONCE", 10)
     tight = run(methods="monte_carlo", monte_carlo={"paths": 2000})
     assert tight["attribution"][COMPONENTS].to_numpy() == pytest.approx(roomy["attribution"][COMPONENTS].to_numpy())
     assert tight["trade_attribution"]["incremental_es"].tolist() == pytest.approx(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import reports
-from scenarios.var import attribution, each_book
+from scenarios.var import each_book, grouped_pnl
 from tests.support.days import LINEAR, MARKET, MIXED
 from tests.support.small import trades
 
@@ -26,7 +26,7 @@ def run(positions, split=None, **var):
 def test_each_books_parts_are_those_that_it_would_have_alone(var, monkeypatch):
     result = run(MIXED, **var)
     monkeypatch.setattr(each_book, "LARGE_BOOK", 4)
-    monkeypatch.setattr(attribution, "MOST_NUMBERS_BY_LEG", 0)
+    monkeypatch.setattr(grouped_pnl, "MOST_NUMBERS_BY_LEG", 0)
     pd.testing.assert_frame_equal(run(MIXED, **var)["book_attribution"], result["book_attribution"], atol=1e-6)
     parts, es = result["book_attribution"], result["var"].query("measure == 'es'").set_index("book")["value"]
     for _, sums in parts.groupby(["by", "book"])["component_es"].sum().groupby("by"):

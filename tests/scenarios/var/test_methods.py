@@ -8,7 +8,7 @@ from risk.market.scenario_set import ScenarioSet
 from risk.problems import InputError
 from scenarios.var import filtering
 from scenarios.var.generators import covariance_root
-from scenarios.var.parametric import Expansion, Quadratic
+from scenarios.var.parametric import DeltaGamma, TaylorExpansion
 from scenarios.var.settings import METHODS, Covariance, Filtered, VarSettings
 from tests import FIRST_DAY, PUBLIC_DATA
 from tests.support.days import LINEAR, MARKET, euros, figure, run, vector, with_moves
@@ -170,12 +170,12 @@ def test_delta_normal_by_hand():
 
 def quadratic(delta, gamma, root):
     daily = ScenarioSet(["FX.EURUSD", "FX.USDJPY", "IR.USD.1Y"], ["log"] * 3, np.zeros((3, 1)))
-    expansion = Expansion.of(daily, root, with_gamma=True)
+    expansion = TaylorExpansion.of(daily, root, with_gamma=True)
 
     def pnl(x):
         return delta @ x + np.einsum("is,ij,js->s", x[:2], gamma, x[:2]) / 2
 
-    return Quadratic(expansion, pnl(expansion.bumps(daily).shocks)[:, None], 1, 0.0), pnl
+    return DeltaGamma(expansion, pnl(expansion.bumps(daily).shocks)[:, None], 1, 0.0), pnl
 
 
 def test_delta_gamma_is_exact_where_cornish_fisher_is_not():

@@ -14,7 +14,7 @@ from reports import store
 from reports.jobs.report import digest, workbook
 from risk import portfolio
 from risk.workspace import PREFIX
-from scenarios.var import attribution
+from scenarios.var import grouped_pnl
 from tests import ROOT
 from tests.support import generated, small
 from tests.support.parts import assert_same_tables, write_parts
@@ -62,7 +62,7 @@ def runs(tmp_path_factory):
     for name, positions in (("one", "{as_of}.csv"), ("parts", "{as_of}")):
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(settings | {"positions": positions, "output": name}))
     with pytest.MonkeyPatch.context() as patch:  # as for a large book
-        patch.setattr(attribution, "MOST_NUMBERS_BY_LEG", 0)
+        patch.setattr(grouped_pnl, "MOST_NUMBERS_BY_LEG", 0)
         patch.setattr(portfolio, "HASHES_AT_ONCE", 100)
         patch.setattr(digest, "MOST_RANKED", 12)
         patch.setattr(workbook, "WHOLE_BOOK", 10)
