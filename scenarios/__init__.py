@@ -1,1 +1,1 @@
-"""What could happen and what it would cost."""
+"""Risk measures built on revaluation: VaR, stress, EVT, limits, backtests, P&L explain, capital and reconciliation."""

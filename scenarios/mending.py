@@ -1,4 +1,4 @@
-"""What value and historical VaR would be if doubtful quotes were corrected. Only what differs is repriced."""
+"""What value and historical VaR would be if suspect quotes were corrected ("mended"). Only what differs is repriced."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ class Valued(NamedTuple):
 def mended_pnl(
     book: Books, market: Market, moves: ScenarioSet, pnl: np.ndarray, variants: Sequence[ScenarioSet]
 ) -> list[np.ndarray]:
-    """The book's P&L in each variant of `moves`, whose own P&L is `pnl`.
+    """The book's P&L under each corrected history in `variants`. `pnl` is its P&L in the uncorrected `moves`.
 
     A variant holds the factors that differ; or all of them, if its days differ.
     Where that would slow a large run, a scenario far from the tail keeps its P&L unless it is among the most changed.
@@ -77,6 +77,7 @@ def on_mended_levels(
 
 
 def _affected(given: Book, mended: Book, changed: Collection[str]) -> list[Book]:
+    """Both books, cut down to the tickets that read a `changed` factor or whose status differs."""
     books = given, mended  # they have the same tickets, but a mended fixing can add or remove a leg
     has_ended = [book.tickets.sum(book.trades["status"].isin(KNOCKED).to_numpy(float)) for book in books]
     is_affected = given.ticket_rows["status"].to_numpy(str) != mended.ticket_rows["status"].to_numpy(str)

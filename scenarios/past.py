@@ -23,7 +23,7 @@ def history_until(history: History, day: np.datetime64, quotes: pd.Series | None
 
 
 def levels_in(other: Market, market: Market, names: Sequence[str]) -> Array:
-    """The other day's levels of `market`'s factors. A contract is followed across a roll; what has no quote stays."""
+    """`market`'s factors at the `other` day's levels. A nearby keeps its contract; an unquoted factor, its level."""
     there = {name: name for name in names}
     for name in (name for name in names if factor(name).is_nearby):
         if month := market.layout.contract_of(name):

@@ -1,1 +1,1 @@
-"""VaR against P&L."""
+"""Backtesting: each day's VaR against the next day's P&L."""

@@ -1,6 +1,6 @@
-"""Daily moves and levels as they were known on each day of a backtest.
+"""Daily moves and levels as they were known on each day of a backtest, so that there is no look-ahead.
 
-They differ from today's only while a hole is open, as the quote that closes it has not come yet.
+They differ from today's history only inside a run of missing quotes, as the quote that ends it had not come yet.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from risk.market.scenario_set import ScenarioSet
 
 
 class Provisional(NamedTuple):
-    """The latest moves of some factors, and their levels, as one day knew them."""
+    """The latest moves and levels of factors whose quotes were missing on a day, as that day estimated them."""
 
     rows: list[int]
     moves: Array
@@ -27,7 +27,7 @@ class Provisional(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KnownMoves:
-    """`daily` ends on the last of `days`. Days are counted from the first of them."""
+    """Point-in-time daily moves. `daily` ends on the last of `days`, and a `day` is a place in `days`."""
 
     daily: ScenarioSet
     days: Days
@@ -53,6 +53,7 @@ class KnownMoves:
         return cls(replace(daily, labels=daily.labels.astype(object)), days, provisional)
 
     def until(self, day: int) -> ScenarioSet:
+        """The daily moves up to this day, as it knew them."""
         known = self.daily.take(slice(len(self.daily) + day + 1 - len(self.days)))
         if day not in self.provisional:
             return known

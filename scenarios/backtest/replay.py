@@ -69,6 +69,7 @@ class Replay:
         return self.moves.daily
 
     def table(self, refit_days: int) -> pd.DataFrame:
+        """Each method's VaR and ES on each day, beside the P&L to the next day."""
         count, fits, forecasts = len(self.days) - 1, list[dict[str, Any]](), list[Forecasts]()
         scenarios = 0
         with progress.task("Fitting the models", -(-count // refit_days)) as advance:
@@ -97,6 +98,7 @@ class Replay:
 
     @contextmanager
     def _naming(self, day: int) -> Iterator[None]:
+        """Add the day to any error in the block."""
         try:
             yield
         except InputError as error:

@@ -1,4 +1,7 @@
-"""The tests of a VaR model. A loss is a negative P&L, and VaR and ES are positive."""
+"""Backtest statistics: Basel's traffic light, Kupiec, Christoffersen, Acerbi-Szekely and FRTB's P&L attribution test.
+
+A loss is a negative P&L, and VaR and ES are positive.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,7 +27,7 @@ AMBER_CHANCE, RED_CHANCE = 0.05, 0.0001
 
 
 class LikelihoodRatio(NamedTuple):
-    """A likelihood ratio, and the chance of one so large if the model is right."""
+    """A likelihood-ratio statistic and its chi-squared p-value."""
 
     statistic: float
     p_value: float
@@ -101,6 +104,7 @@ def attribution_zone(spearman: float, distance: float) -> str:
 
 
 def attribution_test(hypothetical: Array, theoretical: Array) -> dict[str, Any]:
+    """FRTB's P&L attribution (PLA) test: Spearman's correlation, the Kolmogorov-Smirnov distance and the zone."""
     known = ~np.isnan(hypothetical + theoretical)
     first, second = hypothetical[known], theoretical[known]
     if known.sum() < 3 or not np.ptp(first):

@@ -15,7 +15,7 @@ Buckets = Sequence[tuple[Indices, Array]]  # each bucket's columns, and rho betw
 
 
 class Charge(NamedTuple):
-    """One class and measure in one correlation scenario."""
+    """The charge for one risk class and measure in one correlation scenario."""
 
     value: Array
     by_bucket: Array  # K_b

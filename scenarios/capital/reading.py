@@ -203,6 +203,7 @@ def _on_grid(table: Table, column: str, grid: list[float], meaning: str) -> Arra
 
 
 def _refuse_lone_sides(table: Table, rows: pd.DataFrame) -> None:
+    """Refuse a curvature that has only its up or only its down side."""
     keys = [rows[column] for column in ("book", "risk_class", "name")]
     for side, other in ((CURVATURE_UP, CURVATURE_DOWN), (CURVATURE_DOWN, CURVATURE_UP)):
         has_other = (rows["measure"] == other).groupby(keys).transform("any")

@@ -1,4 +1,4 @@
-"""The residual risk add-on (MAR23): a share of the gross notional of trades that the sensitivities do not capture.
+"""The residual risk add-on (RRAO, MAR23): a share of the gross notional of exotic trades.
 
 A table of residual risk has a row for each such trade, with its `add_on` if it stood alone. Trades with the same
 `terms` differ only in `side`, which is 1 for a purchase and -1 for a sale, and cancel in pairs (MAR23.7).

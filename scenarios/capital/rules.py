@@ -21,6 +21,8 @@ FLAT_CURVES = (INFLATION, *BASIS_CURVES)
 
 
 class Girr(Settings):
+    """The parameters of general interest rate risk."""
+
     tenors: list[float]
     weights: list[float]
     flat_weight: float
@@ -66,6 +68,8 @@ class VegaRules(Settings):
 
 
 class Erm2(Settings):
+    """The EU's relief for currencies in the exchange rate mechanism ERM II."""
+
     gamma: float
     fx_weights: dict[str, float]
 
@@ -196,4 +200,5 @@ class CapitalRules:
         return max(self.girr_weight(currency, tenor) for tenor in self.parameters.girr.tenors)
 
     def _relief(self, is_liquid: bool) -> float:
+        """The square root of two by which a liquid currency's weight is divided, or 1."""
         return math.sqrt(2) if is_liquid and self.settings.root_two else 1.0

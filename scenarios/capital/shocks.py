@@ -22,14 +22,14 @@ Move = dict[str, float]  # by market factor, for a unit move of the regulatory o
 
 
 class TenorShare(NamedTuple):
-    """A `share` of each trade's amount belongs at these `years`."""
+    """A `share` of each trade's sensitivity, and the maturity in `years` at which it lies."""
 
     years: Array
     share: Array | float = 1.0
 
 
 class DeltaShock(NamedTuple):
-    """A curve, a pillar, a contract or a currency. `places` say where each trade's amount lies among the tenors."""
+    """The shock for one delta: of a curve, a pillar, a contract or a currency. `places` give its tenors."""
 
     move: Move
     places: Sequence[TenorShare] = ()
@@ -38,7 +38,7 @@ class DeltaShock(NamedTuple):
 
 
 class ShockGroup(NamedTuple):
-    """A currency, its rates or a commodity. Curvature moves all its `deltas` together, by `shock`."""
+    """The deltas of one currency, its curves or one commodity. Curvature moves them all together, by `shock`."""
 
     risk_class: str
     name: str
@@ -48,6 +48,8 @@ class ShockGroup(NamedTuple):
 
 
 class VegaShock(NamedTuple):
+    """The shock for the vega of one pair or commodity."""
+
     risk_class: str
     name: str
     bucket: str
@@ -56,9 +58,9 @@ class VegaShock(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RegulatoryShocks:
-    """What to move for trades of one underlying. It follows from the market factors that they read.
+    """The FRTB shocks for the trades of one underlying, found from the market factors that they read.
 
-    Either all the trades are imported sensitivities, or none is. Likewise for reading many fixings' forwards.
+    Either all the trades are imported sensitivities, or none is. Likewise for `has_many_forwards`, as an Asian has.
     """
 
     underlying: str
@@ -131,7 +133,7 @@ class RegulatoryShocks:
         return {code for pair in self._spots.values() for code in pair}
 
     def _rise_of(self, currencies: set[str]) -> Move:
-        """These currencies gain on all others: for the yen, USDJPY falls."""
+        """The move in which these currencies gain on all others: for the yen, USDJPY falls."""
         signs = {name: (base in currencies) - (quote in currencies) for name, (base, quote) in self._spots.items()}
         return {name: float(sign) for name, sign in signs.items() if sign}
 

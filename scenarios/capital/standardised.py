@@ -1,4 +1,4 @@
-"""Each book's standardised capital from a table of sensitivities, and the parts that add up to it."""
+"""FRTB's sensitivities-based method (SBM): each book's capital from its sensitivities, and its Euler allocation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ RESIDUAL = {"risk_class": "residual", "measure": "add_on", "bucket": ""}
 
 
 class ClassCharges(NamedTuple):
-    """One class and measure. `columns` are its factors' places among all; for curvature, up and then down."""
+    """The charges of one risk class and measure. `columns` are its factors' places; for curvature, up then down."""
 
     risk_class: str
     measure: str
@@ -139,6 +139,7 @@ class Capital:
         return pd.Series(self.by_scenario.max(axis=0) + self.add_on, self.tree.nodes)
 
     def _when_binding(self, by_scenario: Sequence[Array]) -> Array:
+        """Each book's entry under its binding correlation scenario."""
         return np.array(by_scenario)[self.binding, np.arange(len(self.tree.nodes))]
 
     @cached_property

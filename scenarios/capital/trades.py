@@ -35,7 +35,7 @@ MOST_NAMED = 6
 
 @dataclass(frozen=True, eq=False)
 class Holdings:
-    """Tables by ticket, each with `trade_id` and `book`. `tickets` lists them all, even those without risk."""
+    """A book's inputs to capital, as tables by ticket. `tickets` lists them all, even those without risk."""
 
     tickets: pd.DataFrame
     sensitivities: pd.DataFrame
@@ -92,6 +92,7 @@ def listed_trades(table: Table, rules: CapitalRules) -> Mask:
 
 
 def _residual_risk(book: Book, table: Table, market: Market, rules: CapitalRules) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each leg that is charged the residual risk add-on, and notes for the report."""
     trades, settings, products = book.trades, rules.settings, registry()
     early = settings.americans_have_residual_risk
     kinds = {name: residual_risk_of(product, early_exercise=early) for name, product in products.items()}

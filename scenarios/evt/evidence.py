@@ -45,6 +45,7 @@ def evidence(fits: Sequence[TailFit], settings: EvtSettings, *, brief: bool = Fa
 
 
 def return_curve(fit: TailFit, settings: EvtSettings) -> pd.DataFrame:
+    """The return-level plot: the level and its interval over a range of return periods."""
     longest = max(2 * fit.moves.years, settings.return_period)
     shortest = 1.5 * fit.tail.years / len(fit.peaks)
     periods = np.unique([*np.geomspace(shortest, longest, 7), settings.return_period])
@@ -138,7 +139,8 @@ def sensitivity(fit: TailFit, settings: EvtSettings) -> pd.DataFrame:
 def episodes(fit: TailFit, settings: EvtSettings) -> pd.DataFrame:
     """The clusters that exceeded the level, and the years between such moves under the fit and under a normal.
 
-    The normal has the mean and deviation of the same moves, and every day is a new chance, which flatters it.
+    The normal has the mean and standard deviation of the same moves. It counts overlapping moves as independent, which
+    shortens its return periods.
     """
     sizes, level = fit.moves.sizes(fit.direction), float(fit.tail.level(settings.return_period))
     table = _dated(fit, fit.peaks[sizes[fit.peaks] > level]).sort_values("move", ascending=False)

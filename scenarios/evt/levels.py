@@ -100,6 +100,7 @@ def warnings_of(levels: pd.DataFrame) -> list[str]:
 
 
 def fit_peaks(moves: Moves, direction: str, settings: EvtSettings) -> tuple[TailModel, np.ndarray]:
+    """Peaks over threshold: a GPD fitted to the cluster peaks, and their places in `moves`."""
     sizes = moves.sizes(direction)
     threshold = float(np.quantile(sizes, settings.threshold))
     peaks = moves.cluster_peaks(direction, threshold, settings.cluster_gap)
@@ -123,6 +124,7 @@ def fit_peaks(moves: Moves, direction: str, settings: EvtSettings) -> tuple[Tail
 
 
 def fit_maxima(moves: Moves, direction: str, settings: EvtSettings) -> tuple[TailModel, np.ndarray]:
+    """Block maxima: a GEV fitted to each year's largest move, and their places in `moves`."""
     peaks = moves.yearly_peaks(direction)
     if len(peaks) < FEWEST_YEARS:
         raise UnreliableFit(f"{len(peaks)} yearly maxima are too few, as a fit needs {FEWEST_YEARS}")

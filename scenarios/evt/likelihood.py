@@ -27,13 +27,14 @@ SHAPES = (-1.0, 3.0)
 
 
 def to_exponential(excess: ArrayLike, theta: ArrayLike) -> np.ndarray:
-    """log(1 + theta * excess) / theta; infinite outside the support."""
+    """log(1 + theta * excess) / theta, which makes a Pareto excess exponential. Infinite outside the support."""
     theta = np.where(theta == 0, 1e-100, theta)
     with np.errstate(divide="ignore"):
         return np.log1p(np.maximum(theta * np.asarray(excess), -1.0)) / theta
 
 
 def from_exponential(exponential: ArrayLike, theta: ArrayLike) -> np.ndarray:
+    """The inverse of `to_exponential`."""
     theta = np.where(theta == 0, 1e-100, theta)
     return np.expm1(np.minimum(theta * np.asarray(exponential), 700.0)) / theta
 
@@ -51,7 +52,7 @@ class ProfileLikelihood(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TailModel:
-    """A fitted tail. Levels are in the units of the observations, and periods in years."""
+    """A fitted GPD or, if `yearly`, GEV. Levels are in the units of the observations, and periods in years."""
 
     observations: np.ndarray
     anchor: float
@@ -98,7 +99,7 @@ class TailModel:
         return self._level_at_rate(-np.log(probability) if self.yearly else (1 - probability) * self._best.rate[0])
 
     def level(self, period: ArrayLike) -> np.ndarray:
-        """The level exceeded once in `period` years: by one peak, or by one year's maximum."""
+        """The return level: exceeded once in `period` years by one peak, or by one year's maximum."""
         return self._level_at_rate(self._rate_of(period))
 
     def interval(self, period: float, confidence: float = 0.95) -> tuple[float, float]:
@@ -107,7 +108,7 @@ class TailModel:
         return lower, upper
 
     def intervals(self, periods: ArrayLike, confidence: float) -> np.ndarray:
-        """A row for each period."""
+        """The lower and upper end of `interval`, in a row for each period."""
         floor = self._best.log_likelihood[0] - NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / 2
         grid = np.sort(np.append(SEARCHED, np.log1p(self._best.theta)))
         for _ in range(2):
@@ -164,6 +165,7 @@ class TailModel:
         )
 
     def _profile(self, scaled: np.ndarray, grid: np.ndarray) -> ProfileLikelihood:
+        """The profile likelihood: the best rate and scale at each log(1 + theta) of `grid`."""
         exponential = to_exponential(scaled[..., None, :], np.expm1(grid)[..., None])
         mean, count = exponential.mean(axis=-1), scaled.shape[-1]
         theta = np.broadcast_to(np.expm1(grid), mean.shape)
@@ -215,6 +217,7 @@ def _beside_best(values: np.ndarray, heights: np.ndarray) -> list[np.ndarray]:
 
 
 def _around(grid: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """A finer grid around the greatest height."""
     low, _, high = _beside_best(grid, heights)
     return low + (high - low) * ZOOM
 

@@ -120,6 +120,7 @@ def _pegs(prices: pd.Series) -> list[tuple[int, int]]:
 
 
 def _largest_of_each(groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The place of each group's largest size, in the order of the groups."""
     order = np.lexsort((-sizes, groups))
     return order[np.unique(groups[order], return_index=True)[1]]
 

@@ -1,1 +1,1 @@
-"""Why value and VaR moved between two days."""
+"""P&L explain, and why VaR moved between two days."""

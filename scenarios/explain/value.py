@@ -1,7 +1,7 @@
 """The change in each trade's value between two days, by cause, in the reporting currency.
 
 The earlier book is revalued in steps, each keeping the ones before it: time, spot, rates, vol. What is left of a
-trade's change goes to the event that befell it, so the causes add up exactly.
+trade's change goes to its event, such as an expiry, so the causes add up exactly.
 """
 
 from collections.abc import Callable, Collection
@@ -135,8 +135,10 @@ class ValueChange:
         return table.fillna(dict.fromkeys(table.select_dtypes(float), 0.0)).astype({"event": "str"})
 
     def _new_fixings(self, events: np.ndarray, goes_on: np.ndarray, match: np.ndarray, pv_after: Array) -> pd.DataFrame:
-        """The legs for what has fixed since the earlier day. Their value has left the leg of open fixings, so it goes
-        to the same cause as that leg's rest. `events` and `goes_on` are by earlier leg.
+        """The legs of a TARF or an accumulator that have fixed since the earlier day.
+
+        Their value has left the leg of open fixings, so it takes that leg's cause. `events` and `goes_on` are by
+        earlier leg.
         """
         old, new = self.before.book.trades, self.after.book.trades
         rows = np.setdiff1d(np.flatnonzero(is_fixing_leg(new["leg"])), match)
@@ -166,6 +168,7 @@ class ValueChange:
         return trades.assign(book=trades["book"].map(spelt))
 
     def _events(self, match: np.ndarray, status: np.ndarray, stays: np.ndarray) -> np.ndarray:
+        """What happened to each earlier leg, such as `expired` or `amended`; empty if nothing did."""
         old = self.before.book.trades
         is_gone, is_cash = np.isin(status, ["absent", "expired", *WITHOUT_RISK]), _is_balance(old)
         was = old["status"].to_numpy(object)
@@ -222,6 +225,7 @@ class ValueChange:
     def _earlier_trades(
         self, event: np.ndarray, match: np.ndarray, status: np.ndarray, pv_after: Array
     ) -> pd.DataFrame:
+        """Each earlier leg's change in value by cause, both by revaluation and by Greeks."""
         book, start, (stepped, end, greeks) = self.before.book, self.before.values, self._revalued()
         is_stepped = ~np.isin(event, ["expired", "knocked"]) | (status == SETTLING)
         steps = np.diff(np.column_stack([start, stepped[:, :3], end])).T * is_stepped
@@ -319,7 +323,7 @@ def _is_balance(trades: pd.DataFrame) -> np.ndarray:
 
 
 def _by_ticket(legs: pd.DataFrame) -> pd.DataFrame:
-    """Add up the legs. A ticket's event is the weightiest of theirs; if some legs end and others go on, it has paid."""
+    """Add up the legs. A ticket takes the most important of their events; if only some have ended, it has paid."""
     tickets = Tickets(legs.groupby(["trade_id", "book"], sort=False).ngroup().to_numpy())
     rank = pd.Index(EVENTS_BY_WEIGHT).get_indexer(legs["event"])
     table = legs.iloc[tickets.best_leg(rank)].reset_index(drop=True)
@@ -330,9 +334,7 @@ def _by_ticket(legs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _differ(old: pd.DataFrame, new: pd.DataFrame, match: np.ndarray) -> np.ndarray:
-    """Whether each earlier trade's terms differ from those of its later match. Tags are ignored; an absent column is
-    blank.
-    """
+    """Whether each earlier trade's terms differ from its later match's. Tags are ignored; an absent column is blank."""
     differ = np.zeros(len(old), bool)
     for name in {*SHARED, *product_columns()}.difference(RECORDS, NOT_TERMS).intersection([*old, *new]):
         was, now = (frame[name] if name in frame else pd.Series("", frame.index) for frame in (old, new))
@@ -362,7 +364,7 @@ def by_book(trades: pd.DataFrame, leaves: Collection[str]) -> pd.DataFrame:
 
 
 def explain_table(books: pd.DataFrame) -> pd.DataFrame:
-    """Each approach's causes add up to the change in the book's value."""
+    """The table `explain`. Each approach's causes add up to the change in the book's value."""
     parts = [
         books[list(causes)].rename_axis(columns="cause").stack().rename("pnl").reset_index().assign(approach=approach)
         for approach, causes in APPROACHES.items()

@@ -101,6 +101,7 @@ def _goes_on(before: _Day, day: _Day) -> bool:
 
 
 def _row(days: list[_Day], first: int, stop: int, comments: list[Comment]) -> dict[str, Any]:
+    """The row of the breach that runs over `days[first:stop]`."""
     own = days[first:stop]
     breaches = [seen for day in own for seen in _breaches(day)]
     opening, (version, last) = breaches[0], breaches[-1]
@@ -124,6 +125,7 @@ def _excess(state: LimitState | None) -> float:
 
 
 def _beginning(opening: _Seen, before: _Seen | None) -> str:
+    """How a breach began, in words."""
     now, was = opening.state, before.state if before else None
     assert now is not None
     if was is None:
@@ -152,6 +154,7 @@ def _ending(last: _Seen, day: _Day, following: _Day) -> tuple[datetime.date | No
 
 
 def _how_kept(breach: _Seen, kept: _Seen) -> str:
+    """Why a limit is no longer breached, in words."""
     was, now = breach.state, kept.state
     assert was is not None
     if now is None:

@@ -120,6 +120,7 @@ def _small_move(market: Market, signs: Mapping[str, float]) -> ScenarioSet:
 
 
 def _greeks(limit: Limit, signs: Mapping[str, float], risk: TradeRisk) -> Array:
+    """Each leg's part of a limit on a Greek, with the sign that its underlying counts with."""
     parts = np.zeros(len(risk.book))
     unit = risk.marks.spot * risk.marks.fx_rate if limit.measure in IN_MONEY else np.ones(len(parts))
     for underlying, rows in risk.book.by_underlying.items():

@@ -1,4 +1,4 @@
-"""The P&L that stop-loss limits watch: that of each day's opening book, added up since the period began."""
+"""Stop-loss P&L: the hypothetical P&L of each day's opening book, added up since the period began."""
 
 import datetime
 from collections.abc import Iterable

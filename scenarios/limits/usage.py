@@ -41,7 +41,7 @@ class Usage(NamedTuple):
 def measure_limits(
     limits: Sequence[Limit], tables: Mapping[str, pd.DataFrame], market: Market, gaps: Sequence[str], *, complete: bool
 ) -> pd.DataFrame:
-    """The table limits.parquet. Where trades are missing no limit counts as kept, nor does one that has a gap."""
+    """The table `limits`. A limit that is not breached is `incomplete` if trades are missing or it has a gap."""
     rows = []
     for limit, (value, detail, _, uncovered), gap in zip(limits, usages(limits, tables, market), gaps, strict=True):
         used, gap = value / limit.threshold, gap or uncovered
@@ -60,6 +60,7 @@ def source_table(limit: Limit) -> str:
 
 
 def usages(limits: Sequence[Limit], tables: Mapping[str, pd.DataFrame], market: Market) -> Iterator[Usage]:
+    """The usage of each limit, in order."""
     names = {*map(source_table, limits)} & tables.keys()
     by_book = {name: tables[name].groupby("book", observed=True).indices for name in names}
     for limit in limits:

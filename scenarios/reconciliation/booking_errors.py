@@ -1,4 +1,4 @@
-"""Which explained differences mean that one side has booked a trade wrongly. They have a cause, but are not fine."""
+"""Which explained differences mean that one side has booked a trade wrongly, so that someone must correct it."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -64,6 +64,8 @@ class Convention(Settings):
 
 
 class VendorProfile(Settings):
+    """What is known of one vendor: its files' names and units, its conventions and the tolerances."""
+
     name: str = ""
     """The vendor, for the page's title."""
     read: ReadOptions = ReadOptions()

@@ -46,7 +46,7 @@ class MeasureCells(NamedTuple):
 
 
 def read_vendor(source: Source, profile: VendorProfile, as_of: np.datetime64, books: Sequence[str]) -> Vendor:
-    """Raises InputError with every problem of the file."""
+    """Read a vendor's file. Raises InputError with every problem in it."""
     name = "the vendor's table" if isinstance(source, pd.DataFrame) else None
     expected = [*DESCRIBING, *ALL_MEASURES, *AS_OF_NAMES[1:], *profile.columns]
     names = (
@@ -119,6 +119,7 @@ class _Reader:
         return Vendor(table.name, table.sha256, listed, by_trade, others, [*table.notes, *self.warnings])
 
     def _parts(self) -> list[MeasureCells]:
+        """Where each measure's cells are, in a wide file, a long file or a grid of P&L vectors."""
         table, everything = self.table, np.arange(len(self.table))
         others = [name for name in table.columns if name not in (*self.header.values(), *AS_OF_NAMES)]
         if {"measure", "value"} <= self.has:

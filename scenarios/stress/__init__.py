@@ -1,1 +1,1 @@
-"""Stress scenarios and limits."""
+"""Stress tests: extreme moves from EVT, historical replays, hypothetical scenarios and reverse stress."""

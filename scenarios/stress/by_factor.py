@@ -1,4 +1,4 @@
-"""Remember facts about risk factors, as a desk has thousands and each what-if asks about all of them."""
+"""A cache of facts about risk factors, as a desk has thousands and each what-if asks about all of them."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""The correlations that price options on several prices, and the P&L if they all fall or all rise."""
+"""Correlation stress: the P&L of spread and basket options if their correlations all fall or all rise."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def stressed(correlation: Array) -> dict[str, Array]:
 
 
 def correlation_tables(book: Books, market: Market) -> dict[str, pd.DataFrame]:
-    """`correlations`, with a row for each option, and `correlation_stress` by book. None if no value depends on one."""
+    """`correlations`, with a row for each option, and `correlation_stress` by book. Empty without such options."""
     if not (parts := [tables for tables in Portfolio.of(book).map(lambda part: _of_part(part, market)) if tables]):
         return {}
     return {

@@ -92,11 +92,12 @@ class Coverage:
 
 
 def _made_of(history: History, name: str) -> Mapping[str, int]:
+    """The market factors whose moves, times these powers, add up to this factor's."""
     return spot_legs(history.today, name[3:]) if Kind.FX_SPOT.includes(name) else {name: 1}
 
 
 def _junior_move(history: History, name: str) -> Mapping[str, int]:
-    """The move of a pair's junior currency against USD. A fall of the euro moves EURMXN, but stresses no peso."""
+    """The move of a pair's junior currency against USD. A fall of the euro moves EURMXN, but is no test of the peso."""
     with suppress(Missing):  # no spot rate links it to USD
         if Kind.FX_SPOT.includes(name):
             return spot_legs(history.today, junior_currency(name[3:]) + anchor_currency(history.layout))
@@ -104,7 +105,7 @@ def _junior_move(history: History, name: str) -> Mapping[str, int]:
 
 
 def _as_matrix(layout: Layout, columns: Iterable[Mapping[str, int]]) -> sparse.csc_array:
-    """The market's factors x these sums of them."""
+    """A sparse matrix of the market's factors x these weighted sums of them."""
     sums = list(columns)
     rows = np.array([layout.position[name] for terms in sums for name in terms], int)
     weights = np.array([weight for terms in sums for weight in terms.values()], float)

@@ -26,7 +26,7 @@ FEWEST_TAIL_DAYS = 3  # and at least so many
 
 @dataclass(frozen=True, eq=False)
 class Extreme:
-    """One underlying's extreme move in one direction, and the moves of factors that it means."""
+    """One underlying's extreme move in one direction, as factor moves: `alone`, and `joint` with all other factors."""
 
     underlying: str
     direction: str
@@ -102,8 +102,7 @@ def fitted_extremes(
 ) -> list[Extreme]:
     """The extreme moves that today's fits give.
 
-    Each other factor moves by its slope, through the origin, against the underlying on the tail days.
-
+    Each other factor moves by its regression slope, with no intercept, on the underlying's moves on the tail days.
     A bad tick on the tail days of a factor that is `needed` is refused.
     """
     fits = [fit for fit in fits if fit.method == "pot"]
@@ -147,6 +146,7 @@ def approved_extremes(history: History, approved: Approved) -> list[Extreme]:
 
 
 def frozen(history: History, extremes: Sequence[Extreme], settings: EvtSettings) -> Approved:
+    """These extreme moves as the config's section `stress.approved`."""
     shocks: dict = {}
     for extreme in extremes:
         joint = {
@@ -190,6 +190,7 @@ def _extreme(
 
 
 def _own_factors(history: History, underlying: str) -> list[str]:
+    """The factors that make up an underlying's price."""
     if history.layout.conventions.is_pair(underlying):
         return list(spot_legs(history.today, underlying))
     spot_or_nearby = Kind.COMMODITY.factor(underlying), Kind.COMMODITY.factor(underlying, "M1")

@@ -1,4 +1,4 @@
-"""The pairs and commodities that books hold, each under one name."""
+"""Which pairs and commodities each book holds, with a pair and its inverse under one name."""
 
 from collections import defaultdict
 from collections.abc import Iterable

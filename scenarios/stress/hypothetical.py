@@ -1,4 +1,4 @@
-"""Scenarios that users make up: in the config, or in tables of their own."""
+"""Hypothetical stress scenarios, from the config or from a user's table."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

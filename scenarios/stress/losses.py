@@ -43,7 +43,7 @@ PartBarriers = tuple[Array, np.ndarray, Array]  # see `_barriers`
 
 @dataclass(eq=False)
 class StressPoints:
-    """What has been valued so far. `pnl` is nodes x points."""
+    """The points along the scenarios' moves that have been valued so far. `pnl` is books x points."""
 
     book: Books
     history: History
@@ -94,7 +94,7 @@ class StressPoints:
         return market.shocked(shocks, self.factors).T - market.levels_of(self.factors)
 
     def along(self, counts: np.ndarray | bool = True) -> dict[str, tuple[Array, Array]]:
-        """For each scenario, its shares in order from nothing, and each node's P&L at those that it `counts`."""
+        """For each scenario: its shares in rising order from 0, and each book's P&L at the points that it `counts`."""
         shares, found, pnl = np.array(self.share), {}, np.where(counts, self.pnl, np.inf)
         codes, names = pd.factorize(np.array(self.scenario, object))
         for name, own in zip(names, members(codes), strict=True):
@@ -108,7 +108,7 @@ def moved_factors(history: History, plan: StressPlan) -> list[str]:
 
 
 def search(points: StressPoints, plan: StressPlan, steps: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Values the points of every scenario, and gives the tables `stress` and `stress_grid`."""
+    """Find each book's worst point in every scenario, and return the tables `stress` and `stress_grid`."""
     ends, nodes = {scenario.name: points.vector(scenario.moves) for scenario in plan.scenarios}, points.nodes
     is_alone = np.isin(nodes, [TOTAL, *plan.limited_books]) | (len(nodes) <= MOST_BOOKS_ALONE)
     groups = [(nodes[row], np.array([row])) for row in np.flatnonzero(is_alone)]
@@ -329,7 +329,7 @@ def _summary(pnl: pd.DataFrame, grid: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scenario_table(plan: StressPlan, book: Books) -> pd.DataFrame:
-    """The table of results by scenario. `unmoved` names the book's factors that lack the history to be moved."""
+    """The table `stress_scenarios`. `unmoved` names the book's factors that lack the history to be moved."""
     rows, needed = [], set(book.factors)
     for scenario in plan.scenarios:
         unmoved = [name for name in scenario.unknown if name in needed]

@@ -1,4 +1,4 @@
-"""Stress with proposed trades. They move the worst points, so the run's search is made again on the joint book."""
+"""What-if stress. Proposed trades move the worst points, so the search is made again on the book with them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -74,6 +74,8 @@ class _KnownStress:
 
 
 class _JointPoints(StressPoints):
+    """The points of the book and the proposed trades together. The book's P&L comes from the stored run if it can."""
+
     def __init__(self, known: _KnownStress, trades: Book, plan: StressPlan) -> None:
         super().__init__(trades, known.held.history, known.factors, plan.scenarios)
         self.known, self.held = known, known.held

@@ -139,6 +139,7 @@ def _own_mix(book: Books, history: History, settings: EvtSettings) -> tuple[list
 def _follow(
     rays: Sequence[Ray], book: Books, history: History, loss: float, settings: EvtSettings
 ) -> Iterator[dict[str, Any]]:
+    """For each direction, the row of the smallest move that loses `loss`, or a note on why there is none."""
     factors = [name for name in movable_factors(history) if name in book.factors]
     points = StressPoints(book, history, factors)
     for ray in rays:

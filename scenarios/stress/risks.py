@@ -44,7 +44,7 @@ def risk_by_factor(tables: Mapping[str, pd.DataFrame], market: Market) -> pd.Dat
 
 
 def _standard_move(market: Market, name: str) -> float:
-    """A factor's standard move, in the units of its sensitivity. It is zero for FX spots, which ladders measure."""
+    """A factor's standard move, in the units of its sensitivity. Zero for FX spots, which spot ladders measure."""
     quoted = factor(name)
     if quoted.is_vol:
         atm = market.numbers[market.layout.position[quoted.atm_vol]]

@@ -105,7 +105,7 @@ def implied_curve_moves(market: Market, moves: Mapping[str, float]) -> dict[str,
 
 
 def spot_legs(market: Market, pair: str) -> dict[str, int]:
-    """The factors whose log moves, times these powers, add up to the pair's."""
+    """The quoted spots whose log moves, times these powers, add up to the pair's: EURJPY is EURUSD + USDJPY."""
     return {Kind.FX_SPOT.factor(leg): power for leg, power in market.layout.route(pair[:3], pair[3:]).items()}
 
 
@@ -118,10 +118,10 @@ def currency_move(market: Market, currency: str) -> dict[str, float]:
 def with_pair_moves(
     market: Market, moves: Mapping[str, float], pairs: Mapping[str, float]
 ) -> tuple[dict[str, float], list[str]]:
-    """`moves`, changed so that each pair, quoted or crossed, makes its log move; and the pairs that cannot.
+    """`moves`, changed so that each pair, quoted or crossed, makes its log move; and the pairs that contradict others.
 
-    A pair moves by its junior currency, or by the other if more senior pairs tie that one to USD. Currencies that
-    earlier pairs have tied together move together.
+    A pair moves by its junior currency (the later in `currency_rank`), or by the other if more senior pairs tie that
+    one to USD. Currencies that earlier pairs have tied together move together.
     """
     moved, tied, clashes = dict(moves), dict[str, list[str]](), []
     for pair in sorted(pairs, key=lambda pair: sorted(map(currency_rank, (pair[:3], pair[3:])))):
@@ -178,6 +178,7 @@ def _todays_level(market: Market, name: str) -> float:
 
 
 def _move(name: str, shock: Shock, today: float, history: History) -> float:
+    """A written shock as a move in the factor's own kind of shock. Raises ValueError if its unit does not suit."""
     quoted = factor(name)
     kind = shock_kind(history, name)
     in_price_units = quoted.is_price or (quoted.is_vol and history.layout.conventions.has_normal_vols(quoted.subject))

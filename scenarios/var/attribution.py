@@ -1,4 +1,4 @@
-"""What drives VaR and ES.
+"""VaR and ES attribution: component, standalone and incremental figures by book, trade, tag and risk factor.
 
 A component is a part's mean loss in the scenarios that make up the figure, so components add up to it (Euler's rule;
 Tasche 2008). A standalone figure is the part's own, and an incremental one is what the figure would fall by without it.
@@ -33,6 +33,7 @@ CROSS_EFFECTS = "(cross effects)"
 
 
 def refuse_unknown_names(book: Books, tags: Sequence[str], settings: AttributionSettings) -> None:
+    """Refuse books and tags under `attribution` that the positions do not have."""
     asked = ("books", settings.books, book.tree.nodes), ("tags", settings.tags or [], tags)
     problems = [
         Problem(f"attribution.{key}: the positions have no {name}; choose from {', '.join(known[:20]) or 'none'}")
@@ -107,6 +108,7 @@ class Attribution:
         return self.plan.multiplier * np.array([distribution.value(*level) for level in headline(self.var).items()])
 
     def _figures(self, components: Array, alone: Array | None, without: Array | None = None) -> dict[str, Array]:
+        """The columns `FIGURES`, from each group's P&L `alone` and the book's P&L `without` it."""
         others = np.full((4, components.shape[1]), np.nan)
         if alone is not None and alone.shape[1]:
             rest = self._measured(self.pnl - alone if without is None else without)
@@ -114,6 +116,7 @@ class Attribution:
         return dict(zip(FIGURES, np.vstack([components, others]), strict=True))
 
     def groups(self) -> pd.DataFrame:
+        """This book's rows of the table `attribution`."""
         parts = [self._books(), *self._trade_groups(), *self._factor_groups()]
         return pd.concat(parts, ignore_index=True).pipe(self._keyed)
 
@@ -193,6 +196,7 @@ class Attribution:
         return self._keyed(pd.DataFrame(columns))
 
     def scenario_moves(self) -> pd.DataFrame:
+        """Every factor's shock in the worst scenarios."""
         scenarios = self.plan.scenarios.take(self.tail.worst)
         scenario, row = np.indices(scenarios.shocks.T.shape).reshape(2, -1)
         columns = {

@@ -14,6 +14,8 @@ from scenarios.var.settings import VarSettings
 
 
 class Distribution(Protocol):
+    """What each VaR method gives: VaR and ES for every book, with their sampling intervals."""
+
     def value(self, measure: Measure, confidence: float) -> Array: ...
 
     def interval(self, measure: Measure, confidence: float) -> tuple[Array, Array]:
@@ -102,5 +104,6 @@ class ParetoTail:
 
 
 def standard_normal(measure: Measure, confidence: float) -> float:
+    """VaR or ES of a standard normal P&L, in standard deviations."""
     quantile = NormalDist().inv_cdf(confidence)
     return quantile if measure == "var" else NormalDist().pdf(quantile) / (1 - confidence)

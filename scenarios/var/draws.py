@@ -27,7 +27,7 @@ STEP = 0x9E3779B97F4A7C15  # of SplitMix64's counter
 
 
 class Draws:
-    """`Scenarios` for the factors of `daily`, with a day's covariance `root` times its transpose.
+    """Monte Carlo `Scenarios` for the factors of `daily`. A day's covariance is `root` times its transpose.
 
     Each column of `root` has a stream of random numbers, which is seeded by its name in `streams`.
     """

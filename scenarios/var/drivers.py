@@ -1,4 +1,4 @@
-"""Scenarios taken apart by risk class and by currency. The parts' shocks add up to the whole."""
+"""Splits scenarios by risk class and by currency, for attribution. The parts' shocks add up to the whole."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -80,6 +80,7 @@ def _routes_home(layout: Layout, names: Sequence[str]) -> list[str]:
 
 
 def _owner(layout: Layout, name: str) -> str:
+    """The currency, commodity or cross under which a factor other than an FX spot is attributed."""
     kind, subject = factor(name)[:2]
     if kind == Kind.FORWARD_POINTS:
         return next(code for code, pair in layout.implied.items() if pair == subject)

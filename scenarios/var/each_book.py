@@ -35,7 +35,7 @@ VALUES_AT_ONCE, FEWEST_SCENARIOS = 1_000_000, 15  # with the unchanged market, t
 
 
 class BookTails(NamedTuple):
-    """`weights` (books x scenarios) turn each book's P&L in `scenarios` into its ES, which is in `totals`."""
+    """The tail scenarios of all books. `weights` (books x scenarios) turn each book's P&L into its ES, `totals`."""
 
     scenarios: Scenarios
     weights: sparse.csr_array

@@ -12,8 +12,8 @@ from risk.market.scenario_set import ScenarioSet
 from risk.problems import InputError, Problem
 from scenarios.var.settings import Filtered
 
-# Omega (for unit variance), alpha and beta. The likelihood can have several peaks, and from arch's own start about one
-# fit in fifty climbs a lower one. So the likeliest of this grid is a second start.
+# Starting values of omega (for unit variance), alpha and beta. The likelihood can have several local maxima, and from
+# arch's own start about one fit in fifty ends on a lower one. So the likeliest of this grid is a second start.
 GRID = np.array([
     (long_run * (1 - persistence), persistence * news, persistence * (1 - news))
     for long_run in (0.25, 1, 4)
@@ -24,9 +24,9 @@ SPARE_STARTS = ((0.05, 0.05, 0.9), (0.5, 0.1, 0.4), (0.9, 0.05, 0.05))  # if bot
 
 
 class VarianceRecursion(NamedTuple):
-    """The GARCH or EWMA update.
+    """The GARCH(1,1) or EWMA variance update, with one entry for each factor.
 
-    Tomorrow's variance = omega + alpha x today's move squared + beta x today's variance. One entry per factor.
+    Tomorrow's variance = omega + alpha x today's move squared + beta x today's variance.
     """
 
     omega: Array | float
@@ -77,6 +77,7 @@ def fit_garch(daily: ScenarioSet) -> VarianceRecursion:
 
 
 def _unit_garch(moves: Array) -> Array:
+    """Omega, alpha and beta for moves of unit variance; NaN if no start converges."""
     with warnings.catch_warnings():  # arch alters the filters, and warns of what its flag says too
         from arch import arch_model
 

@@ -1,4 +1,4 @@
-"""Scenarios from daily moves. Each function sees only the moves that it is given, oldest first."""
+"""Builds scenarios from daily moves, oldest first: overlapping moves, age weights and a root of the covariance."""
 
 import math
 from dataclasses import replace

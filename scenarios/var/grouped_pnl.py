@@ -28,9 +28,9 @@ def _grouped_by(book: Book, name: str) -> pd.Series:
 
 
 class TradeCells:
-    """Groups of trades with the same book and attribution keys, as far as memory allows. The run sums P&L by cell.
+    """Cells of trades with the same book, underlying, product and tags. P&L is held by cell, not by trade.
 
-    With `are_legs` each leg is a cell.
+    A key that would make too many cells is left out of them. With `are_legs` each leg is a cell.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class TradeCells:
         return tree.roll_up(self.summed(pnl, self.book.leaf_of, len(tree.leaves), trades).T).T
 
     def by_key(self, pnl: Array, node: str) -> dict[str, pd.DataFrame]:
-        """For each key, the P&L (values x scenarios) of the trades under `node`; NaN if the cells do not tell it."""
+        """For each key, the P&L (values x scenarios) of the trades under `node`; NaN for a key not in the cells."""
         within, found = self.book.in_book(node), {}
         for name, (codes, values) in self.groups.items():
             is_known = name in self.within_cells
@@ -101,7 +101,7 @@ class GroupedPnl(NamedTuple):
         cls, portfolio: Portfolio, market: Market, plan: VarPlan, tags: Sequence[str], settings: AttributionSettings
     ) -> "GroupedPnl":
         scenarios, keep = plan.scenarios, portfolio.space.keep
-        # That spares repricing each book's tail.
+        # Keeping each leg's P&L spares repricing each book's tail.
         are_legs = settings.each_book and len(portfolio) * len(scenarios) <= MOST_NUMBERS_BY_LEG
 
         def of_part(book: Book) -> GroupedPnl:

@@ -91,6 +91,7 @@ class Losses:
         return np.argsort(self.pnl.T, kind="stable").T
 
     def mean_over(self, tail: TailWeights) -> Array:
+        """Each book's weighted mean loss over these ranks: its VaR or ES."""
         worst = self.worst(tail.places.max(initial=0) + 1)
         return 0.0 - (tail.weights * worst[tail.places, np.arange(self.pnl.shape[1])]).sum(axis=0)
 
@@ -99,6 +100,7 @@ class Losses:
         return np.ones((self.count, 1)) / self.count if self.weights is None else self.weights[self.order]
 
     def _scenarios_weighing(self, share: float) -> Array:
+        """How many of the worst scenarios have weights that add up to `share`; the last may count in part."""
         if self.weights is None:
             return np.array([round(self.count * share, 9)])
         weights = self._sorted_weights
@@ -127,7 +129,7 @@ class Losses:
         return TailWeights(places, weights / weights.sum(axis=0))
 
     def independent(self, confidence: float) -> float:
-        """How many independent, equally weighted scenarios would tell as much about this quantile."""
+        """The effective sample size: how many independent, equally weighted scenarios would tell as much."""
         count = self.count if self.weights is None else 1 / np.sum(self.weights**2)
         return float(count / _overlap_inflation(self.overlap, confidence))
 
@@ -164,6 +166,7 @@ def _lowest(vector: Array, count: int) -> Array:
 
 
 def value_at_risk(pnl: Any, confidence: float, rule: QuantileRule = "ceiling", weights: Array | None = None) -> Array:
+    """VaR of one P&L vector, or of each column, in the units of the P&L."""
     losses = Losses(np.asarray(pnl, float).reshape(len(pnl), -1), weights)
     return losses.mean_over(losses.var_tail(confidence, rule)).reshape(np.shape(pnl)[1:])[()]
 
@@ -171,6 +174,7 @@ def value_at_risk(pnl: Any, confidence: float, rule: QuantileRule = "ceiling", w
 def expected_shortfall(
     pnl: Any, confidence: float, rule: ShortfallRule = "fractional", weights: Array | None = None
 ) -> Array:
+    """ES (CVaR) of one P&L vector, or of each column, in the units of the P&L."""
     losses = Losses(np.asarray(pnl, float).reshape(len(pnl), -1), weights)
     return losses.mean_over(losses.es_tail(confidence, rule)).reshape(np.shape(pnl)[1:])[()]
 

@@ -1,4 +1,4 @@
-"""Every method is a set of scenarios to revalue, and a way to read a distribution from their P&L.
+"""The VaR methods. Each is a set of scenarios to revalue, and a way to read a distribution from their P&L.
 
 P&L adds up over trades, so the same plan serves a book, a part of it, or stored vectors plus new trades.
 """
@@ -125,10 +125,10 @@ def ticket_pnl(book: Book, market: Market, scenarios: Scenarios, tickets: Indice
 
 @dataclass(eq=False)
 class Forecaster:
-    """Makes the VaR plans of one day. `daily` ends on that day, so nothing later can be seen.
+    """Makes the VaR plans of one day. `daily` ends on that day, so there is no look-ahead.
 
-    `fitted` keeps what is slow to find, and may be handed to a later day's forecaster. `whole_market` ends on the same
-    day; Monte Carlo draws from it, so that a book's draws do not depend on the factors that other books bring.
+    `fitted` keeps the GARCH fits and stressed windows, and may be handed to a later day. Monte Carlo draws from the
+    moves of the `whole_market`, so that a book's draws do not depend on the factors that other books bring.
     """
 
     book: Books
@@ -198,7 +198,7 @@ class Forecaster:
         return moves
 
     def _stressed(self, horizon: int) -> tuple[ScenarioSet, dict[str, slice]]:
-        """The moves that lie in some book's worst window, and each book's run of them."""
+        """The moves that lie in some book's stressed window, and each book's slice of them."""
         length, moves = self.settings.stressed.window, self._searched(horizon)
         starts = _once(self.fitted, stressed_key(horizon), lambda: self.stressed_starts(horizon))
         firsts = moves.labels.searchsorted(list(starts.values()))

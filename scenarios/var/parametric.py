@@ -22,7 +22,7 @@ CELLS, REACH = 8192, 20.0  # the P&L grid, and its half-width in standard deviat
 
 @dataclass(frozen=True, eq=False)
 class TaylorExpansion:
-    """The Taylor expansion of P&L. `root` is that of the daily covariance; `prices` factors get second derivatives."""
+    """The Taylor expansion of P&L. `root` is a square root of the daily covariance; only `prices` get gammas."""
 
     root: Array
     prices: np.ndarray
@@ -40,7 +40,7 @@ class TaylorExpansion:
         return np.triu_indices(len(self.prices), 1)
 
     def bumps(self, daily: ScenarioSet) -> ScenarioSet:
-        """The scenarios for the derivatives: each factor and each pair of prices factors up, then the same down."""
+        """The scenarios for the finite differences: each factor and each pair of prices up, then the same down."""
         single = np.diag(self.steps)
         up = np.hstack([single, single[:, self.prices[self.pairs[0]]] + single[:, self.prices[self.pairs[1]]]])
         return with_shocks(daily, np.hstack([up, -up]))
@@ -57,7 +57,7 @@ class TaylorExpansion:
 
 
 class DeltaGamma:
-    """delta' x + x' gamma x / 2, with x normal. Its distribution is exact: no Cornish-Fisher expansion."""
+    """The P&L delta' x + x' gamma x / 2, with x normal. Its distribution is exact: no Cornish-Fisher expansion."""
 
     def __init__(self, expansion: TaylorExpansion, pnl: Array, horizon: int, input_error: float) -> None:
         self.prices, self.root, self.input_error = expansion.prices, expansion.root * np.sqrt(horizon), input_error
@@ -85,9 +85,9 @@ class DeltaGamma:
 
     @cached_property
     def _cumulative(self) -> dict[int, tuple[Array, Array]]:
-        """P&L levels and the chance of less, for each book with curvature (Glasserman 2004, section 9.1.2).
+        """P&L levels and their cumulative probabilities, for each book with gamma (Glasserman 2004, section 9.1.2).
 
-        In the right basis the P&L is a sum of independent terms b z + c z^2 / 2, and a normal remainder.
+        In gamma's eigenvectors the P&L is a sum of independent terms b z + c z^2 / 2, and a normal remainder.
         """
         if not self.gamma.any():
             return {}

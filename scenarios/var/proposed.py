@@ -1,4 +1,4 @@
-"""VaR and ES with proposed trades: their P&L in the run's own scenarios is added to the stored vectors."""
+"""What-if VaR and ES: the proposed trades' P&L in the run's own scenarios is added to the stored vectors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

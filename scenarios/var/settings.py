@@ -35,6 +35,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def method_names(given: Any) -> list[str]:
+    """The methods that the user typed, with `all`, `filtered` and `parametric` spelt out."""
     names: list[str] = []
     for typed in _listed(given):
         name = re.sub(r"[\s-]", "_", str(typed).lower())

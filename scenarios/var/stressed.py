@@ -1,4 +1,4 @@
-"""Stressed VaR: each book's worst run of days in the history."""
+"""Stressed VaR: the search for each book's worst window of consecutive days in the history."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ def search_start(history: History, settings: VarSettings) -> np.datetime64:
 
 
 def worst_windows(pnl: Array, settings: VarSettings) -> Sequence[int]:
-    """Where each column's run with the largest VaR starts. Ties go to the larger ES, and then to the later run."""
+    """Where each column's window with the largest VaR starts. Ties go to the larger ES, then to the later window."""
     firsts = []
     for vector in pnl.T:
         runs = sliding_window_view(vector, settings.stressed.window).T

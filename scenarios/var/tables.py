@@ -13,11 +13,13 @@ from scenarios.var.settings import PARAMETRIC, VarSettings
 
 
 def levels(settings: VarSettings) -> list[tuple[Measure, float]]:
+    """Each measure and confidence that the run reports."""
     var: list[tuple[Measure, float]] = [("var", level) for level in settings.confidence]
     return var + [("es", level) for level in settings.es_confidence]
 
 
 def headline(settings: VarSettings) -> dict[Measure, float]:
+    """The confidence of the headline VaR, and of the headline ES."""
     return {"var": settings.confidence[0], "es": settings.es_confidence[0]}
 
 

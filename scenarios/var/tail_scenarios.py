@@ -18,9 +18,10 @@ BUMP = 0.01  # of delta-normal's most likely loss scenario: small enough to be l
 
 
 class TailScenarios(NamedTuple):
-    """A few scenarios, and weights (figures x scenarios) that turn their P&L into the `totals`.
+    """A few scenarios, and weights (figures x scenarios) that turn a book's P&L in them into its VaR or ES, `totals`.
 
-    They begin with the worst scenarios, whose places in the plan are `worst`.
+    They begin with the worst scenarios, whose places in the plan are `worst`. Delta-normal has no scenarios, so it
+    gets a small bump each way along its most likely direction of loss.
     """
 
     scenarios: ScenarioSet

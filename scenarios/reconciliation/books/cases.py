@@ -29,6 +29,8 @@ GROUP_SHARE = 0.7  # of the figures that it changes, which a cause must close to
 
 
 class RecipeFit(NamedTuple):
+    """Our figures under some method choices: which breaks they close, and which matches they spoil."""
+
     chosen: tuple[MethodChoice, ...]
     value: Array
     closes: Mask  # of the breaks
@@ -89,6 +91,7 @@ class Case(ABC):
         return value, self.rounding + np.abs(times) * (self.absolute + self.error) + self.relative * self.size(value)
 
     def table(self) -> pd.DataFrame:
+        """The rows of the reconciliation, each with its status and cause."""
         self.ours, tolerance = self.under(())
         matched = np.abs(self.vendor - self.ours) <= tolerance
         broken = ~matched & ~np.isnan(self.ours)
@@ -162,6 +165,7 @@ class Case(ABC):
         tolerance: Array,
         found: dict[str, Any],
     ) -> None:
+        """Write a verdict into `found`, and list its choices as systematic if they hold for a whole measure."""
         words = np.full(len(cells), "", object)
         for choice in fit.chosen:
             without = self.ours if len(fit.chosen) == 1 else np.full(len(cells), np.nan)

@@ -12,11 +12,11 @@ import pandas as pd
 from risk.validation.figures import Figures
 from risk.validation.repricing import Changes
 
-# A cause must win this much evidence: the log of the odds against a chance fit. A factor such as 100 or -1 has few
-# neighbours that a stray number could hit, and a change of a fraction of a percent has many.
+# The burdens. A random difference is seldom near a factor such as 100 or -1, so a gross cause needs less evidence
+# than one that changes a figure by a fraction of a percent.
 GROSS, SUBTLE = 5.5, 8.0
-DRASTIC = {"touch", "side"}  # slots of the inputs after which another one's effect is not what it was alone
-UNITS = np.array([1.0, -1.0, 1e-3, -1e-3, 1e-6, 1e3])  # that all of a trade's figures may have
+DRASTIC = {"touch", "side"}  # slots that change the payoff, so that a second cause's effect does not simply add
+UNITS = np.array([1.0, -1.0, 1e-3, -1e-3, 1e-6, 1e3])  # signs and units that may apply to a whole trade
 
 
 class Restated(NamedTuple):
@@ -53,6 +53,7 @@ class InputCause(Cause):
 
 
 def together(inputs: Iterable[InputCause]) -> Changes:
+    """The changes of several input causes as one."""
     return reduce(or_, (cause.changes for cause in inputs))
 
 

@@ -22,7 +22,7 @@ from scenarios.reconciliation.profile import BY_KEY, Convention, VendorProfile
 from scenarios.reconciliation.trades.causes import InputCause, QuotingCause, together
 from scenarios.reconciliation.trades.tickets import by_ticket, leading_legs
 
-DUST = 1e-10  # of the notional: what arithmetic leaves of a figure that is zero
+DUST = 1e-10  # of the notional: the floating-point error in a figure that should be zero
 EXACT = 1e-7  # two programs that work out the same Greek agree to about this share, and values far better
 
 
@@ -40,7 +40,7 @@ class Rule:
 
 
 class Expected(NamedTuple):
-    """The figure that we expect from the vendor under some causes, and how near it would be if they were true."""
+    """The figure that we expect from the vendor under some causes. `precision` is how near an exact match would be."""
 
     value: Array
     tolerance: Array
@@ -108,6 +108,7 @@ class Comparison:
         return self._applies[cause]
 
     def scope(self, convention: Convention) -> Mask:
+        """The figures (measures x trades) that a convention applies to."""
         cause, trades = BY_KEY[convention.cause], np.ones(len(self.trades), bool)
         for column in ("underlying", "product", "book"):
             if chosen := getattr(convention, column):
@@ -159,6 +160,7 @@ class Comparison:
             yield tuple(rule.cause for rule in rules if rule.cells[0, these[0]]), these  # type: ignore[misc]
 
     def figures(self, inputs: Sequence[InputCause], rows: Indices) -> Figures:
+        """These tickets' figures, repriced under some input causes."""
         if not inputs:
             return self.base.take(rows)
         changes = together(inputs)
@@ -169,12 +171,13 @@ class Comparison:
         return by_ticket(self._unaltered.on(book, market, changes))
 
     def standing(self, m: int, rows: Indices) -> Iterator[tuple[QuotingCause, Mask]]:
+        """The quoting rules that hold for some of these figures, each with a mask of them."""
         for rule in self.rules:
             if isinstance(rule.cause, QuotingCause) and rule.cells[m, rows].any():
                 yield rule.cause, rule.cells[m, rows]
 
     def stated(self, figures: Figures, m: int, rows: Indices) -> tuple[Array, Array]:
-        """Apply the quoting rules to a measure: its readings (rows) with their amounts added, and their multiplier."""
+        """Our readings of a measure (rows; a rho has several) under the quoting rules, and their multiplier."""
         value, times = figures.readings(self.measures[m]), np.ones(len(rows))
         for cause, holds in self.standing(m, rows):
             with np.errstate(all="ignore"):
@@ -204,7 +207,7 @@ class Comparison:
             return Expected(value, tolerance, rounding + times * (slack + error) + exact * size + 1e-12)
 
     def judged(self, m: int, rows: Indices, guess: Expected, width: Any = np.inf) -> tuple[Mask, Array]:
-        """Whether the guess closes the break, and its evidence: the log odds against so near a match by chance."""
+        """Whether the expected figure closes the break, and its evidence. `width` caps the difference before it."""
         vendor = self.vendor[m, rows]
         left, width = np.abs(guess.value - vendor), np.fmin(np.abs(vendor - self.expected[m, rows]), width)
         return left <= guess.tolerance, log_odds(width, left, guess.precision)

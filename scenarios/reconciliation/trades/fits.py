@@ -20,13 +20,13 @@ NUMBER = {cause: number for number, cause in enumerate(CAUSES)}
 NONE = -1
 PARTS = ["input", "input_2", "quoting", "quoting_2"]
 NEAR = 3.5  # evidence from which a miss is worth a hint: it leaves 3% of the break
-CLEAR = 3.0  # evidence from which a lead is worth further valuations
+CLEAR = 3.0  # evidence from which a cause is worth further valuations
 DEFAULTS = {
     "trade": 0,
     "measure": 0,
     **dict.fromkeys(PARTS, NONE),
     "value": np.nan,  # recomputed
-    "evidence": 0.0,  # the evidence of this fit
+    "evidence": 0.0,
     "extra": np.inf,  # the part of it that the quoting alone would not have
     "closes": True,  # or only comes near
     "is_exact": False,  # to the vendor's last digit
@@ -38,6 +38,8 @@ DEFAULTS = {
 
 @dataclass
 class Fits:
+    """The fits found so far. `untried` names the causes under which nothing could be priced."""
+
     untried: set[str] = field(default_factory=set)
     _parts: list[dict[str, Any]] = field(default_factory=list)
 

@@ -67,6 +67,7 @@ def try_shifts(search: Search, rows: Indices) -> None:
 
 
 def _try_shift(search: Search, cause: InputCause, m: int, rows: Indices) -> None:
+    """Solve for the shift that gives the vendor's figure, by the secant method, and check the other figures."""
     c, changes = search.comparison, together((*search.standing, cause))
     book, market = c.repricer.altered(changes, c.legs_of(rows))
     rows, is_spot = rows[book.tickets.any(book.slice_of >= 0)], cause is IMPLIED_SPOT

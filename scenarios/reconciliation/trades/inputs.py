@@ -41,7 +41,7 @@ def _is_option(trades: pd.DataFrame) -> Any:
     return (trades["status"] != SETTLING) & ~has_trait(trades["product"], "is_linear")
 
 
-def _reads_the_path(trades: pd.DataFrame) -> Any:
+def _is_path_dependent(trades: pd.DataFrame) -> Any:
     has_window = trades.reindex(columns=["window_start", "window_end"]).notna().any(axis=1)
     return has_window | has_trait(trades["product"], "is_average") | (trades["model"] != "closed_form")
 
@@ -73,6 +73,7 @@ def _call_for_put(typed: pd.DataFrame, trades: pd.DataFrame, history: History) -
 
 
 def _untouched(typed: pd.DataFrame, trades: pd.DataFrame, history: History) -> pd.DataFrame:
+    """The positions as if no barrier had been touched."""
     opens = trades["window_start"].where(trades["window_start"] > history.as_of)
     closed = trades["window_end"] < history.as_of
     # A window that has closed is moved to a day on which nothing was quoted, so that no close can have touched.
@@ -81,11 +82,13 @@ def _untouched(typed: pd.DataFrame, trades: pd.DataFrame, history: History) -> p
 
 
 def _input(key: str, words: str, slots: str, applies: Applies = lambda _: True, **more: Any) -> InputCause:
+    """An input cause. `slots` are separated by spaces; further keywords are the cause's own, or its `Changes`."""
     own = {name: more.pop(name) for name in ("burden", "after", "is_free") if name in more}
     return InputCause(key=key, words=words, slots=tuple(slots.split()), changes=Changes(**more), applies=applies, **own)
 
 
 def _day_off(word: str, days: int) -> list[InputCause]:
+    """The ways in which an expiry can be one day out."""
     words, weekend = f"expiry one day {word}", _ends_on(4 if days > 0 else 0)
     move, over_weekend = (partial(_moved_dates, days=count) for count in (days, 3 * days))
     return [
@@ -96,7 +99,8 @@ def _day_off(word: str, days: int) -> list[InputCause]:
     ]
 
 
-def _watching(watched: str) -> list[InputCause]:
+def _monitored(watched: str) -> list[InputCause]:
+    """Discrete barrier monitoring: by a shifted continuous barrier, and by simulation where that comes near."""
     words = f"barrier monitored {watched} (discrete), not continuously"
     applies = _all(has_live_barrier, _is("monitoring", "continuous"))
     shifted = _input(
@@ -180,11 +184,11 @@ INPUTS = [
         "flat_term_structure",
         "one flat rate and vol to expiry, not the term structure",
         "paths",
-        _reads_the_path,
+        _is_path_dependent,
         flat_paths=True,
     ),
-    *_watching("daily"),
-    *_watching("weekly"),
+    *_monitored("daily"),
+    *_monitored("weekly"),
     _input(
         "missed_touch",
         "missed touch: the vendor has the barrier as not touched",

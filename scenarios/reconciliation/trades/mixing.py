@@ -25,6 +25,7 @@ NEWTON_STEPS = 4
 
 
 def try_mixing(search: Search, rows: Indices) -> None:
+    """Try stochastic-local vol on the barriers and touches whose value breaks."""
     c, m = search.comparison, search.value_measure or 0
     rows = rows[search.broken[m, rows] & ~search.quoted[m, rows] & c.applies(IMPLIED_MIXING)[rows]]
     if len(rows) and search.allows(IMPLIED_MIXING):
@@ -33,6 +34,7 @@ def try_mixing(search: Search, rows: Indices) -> None:
 
 
 def _fit(search: Search, m: int, rows: Indices) -> None:
+    """Scan a spline of each value in the weight, and refine each underlying's best weight by Newton's method."""
     c = search.comparison
     group, underlyings = pd.factorize(c.trades["underlying"].astype("str").to_numpy()[rows])
 
@@ -46,7 +48,7 @@ def _fit(search: Search, m: int, rows: Indices) -> None:
     misses = np.nan_to_num([priced(np.full(len(underlyings), weight), every)[1] for weight in PRICED_WEIGHTS])
     curves, tolerance = CubicSpline(PRICED_WEIGHTS, misses), c.tolerance[m, rows]
     spans = np.ptp(misses, axis=0)
-    # A trade that hardly depends on the weight has no say, and one that breaks for another cause a bounded one.
+    # Distances are capped at 1, so that a trade that ignores the weight, or breaks for another cause, cannot steer it.
     distance = np.where(
         spans > tolerance, np.minimum(np.abs(curves(SCANNED_WEIGHTS)) / (NEAR * spans + tolerance), 1), 1
     )

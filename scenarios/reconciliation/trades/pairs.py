@@ -19,6 +19,7 @@ EXACT_PAIR = 30.0  # evidence, with every figure closed, after which no other pa
 
 
 def try_pairs(search: Search, rows: Indices) -> None:
+    """Reprice each trade under its few likeliest pairs of input causes, the commonest pair first."""
     if not (screened := list(_screened(search, rows))):
         return
     c, (pairs, trades, misfits) = search.comparison, zip(*screened, strict=True)

@@ -34,6 +34,7 @@ def _scaled(key: str, words: str, slots: str, measures: Sequence[str], by: Any, 
 
 
 def _replaced(key: str, words: str, measures: Sequence[str], value: Callable[..., Array], **more: Any) -> QuotingCause:
+    """A cause under which the vendor works a Greek out in another way, as `value` does."""
     return _quoting(key, words, "method", measures, lambda f, name: Restated(add=value(f, name) - f[name]), **more)
 
 
@@ -58,6 +59,7 @@ def _bumped(figures: Figures, measure: str, size: float, side: int) -> Array:
 
 
 def _bumps() -> Iterator[QuotingCause]:
+    """Greeks by bump and revalue, in the usual sizes and directions."""
     sides = {0: ("central", "either way"), 1: ("up", "up"), -1: ("down", "down")}
     for name, measures, unit, per in (
         ("delta", ["delta"], "%", PERCENT),
@@ -126,6 +128,7 @@ def _in_base_currency(figures: Figures, measure: str, at_spot: bool) -> Restated
 
 
 def _currencies() -> Iterator[QuotingCause]:
+    """Figures in another currency, or converted at another FX rate."""
     money, values = IN_REPORTING_CURRENCY, [*IN_REPORTING_CURRENCY, "pv_local"]
     yield _scaled("quote_currency", "in the quote currency", "currency", money, lambda f: 1 / f.marks.fx_rate)
     yield _scaled("quote_amount", "in the quote currency", "currency", IN_BASE_CURRENCY, lambda f: f.marks.spot)

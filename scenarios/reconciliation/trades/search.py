@@ -12,7 +12,7 @@ from scenarios.reconciliation.trades.causes import DRASTIC, UNITS, InputCause
 from scenarios.reconciliation.trades.comparison import Comparison
 from scenarios.reconciliation.trades.fits import CLEAR, NEAR, Fits
 from scenarios.reconciliation.trades.inputs import NOTIONAL
-from scenarios.reconciliation.trades.quotings import QuotingSearch
+from scenarios.reconciliation.trades.quoting_search import QuotingSearch
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class Trial:
 
 @dataclass(eq=False)
 class Search:
-    """Tries causes on trades that have the same input rules. `rows` must ascend, here and in every method."""
+    """Tries causes on trades that have the same input rules, `standing`. `rows` must ascend, in every method too."""
 
     comparison: Comparison
     standing: tuple[InputCause, ...]
@@ -54,6 +54,7 @@ class Search:
         return all(map(cause.goes_with, self.standing))
 
     def try_quotings(self) -> None:
+        """Try every quoting cause, alone and in pairs, on each broken figure."""
         for m in range(len(self.comparison.measures)):
             if len(k := np.flatnonzero(self.broken[m, self.rows])):
                 quotings = QuotingSearch(self.comparison, self.fits, (), self.base.take(k), m, self.rows[k])
@@ -64,6 +65,7 @@ class Search:
                 self._quoted_distance[m] = self.rows[k], quotings.distance
 
     def try_input(self, cause: InputCause, rows: Indices) -> Trial | None:
+        """Try one input cause on the trades that it applies to, and record its effect for the later search of pairs."""
         c = self.comparison
         rows = rows[c.applies(cause)[rows] & self.allows(cause)]
         if cause.after:

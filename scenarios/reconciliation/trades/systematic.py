@@ -20,7 +20,7 @@ SCOPES: tuple[list[str], ...] = ([], ["underlying"], ["product"], ["book"], ["pr
 
 
 def adopt_systematic(comparison: Comparison, verdicts: Verdicts, sample: Indices, fits: Fits) -> bool:
-    """Adopt as rules the causes that hold across `sample`, a fair sample of searched trades. True if any was."""
+    """Adopt as rules the causes that hold across `sample`, the searched trades. True if any was adopted."""
     support, found = _support(verdicts), list[Rule]()
     sure = verdicts.explained[(verdicts.explained["strength"] > CLEAR) & verdicts.explained["is_exact"]]
     scopes = _Scopes(comparison, sample)
@@ -120,7 +120,7 @@ class _Scopes:
             )
 
     def _widest(self, *masks: Mask) -> list[tuple[Any, ...]]:
-        """Choose the widest kind of scope, unless a narrower one fits clearly better."""
+        """The groups in which a cause holds. The widest scope is taken, unless a narrower fits clearly better."""
         best, most = [], 0.0
         for scope, codes in zip(SCOPES, self.groups, strict=True):
             count, exceptions, among, untried = (np.bincount(codes, mask) for mask in masks)

@@ -35,6 +35,8 @@ NUMBERS = ("ours", "vendor", "tolerance", "recomputed", "at_stake")
 
 @dataclass(frozen=True)
 class Reconciled:
+    """The rows of a reconciliation, the systematic causes that were found, and warnings."""
+
     table: pd.DataFrame
     systematic: list[dict[str, Any]]  # each with its `statement`, `cause`, `rivals` and `convention`
     warnings: list[str]
@@ -58,6 +60,7 @@ class _SparseTexts:
 
 
 def reconcile_trades(repricer: Repricer, vendor: Vendor, profile: VendorProfile) -> Reconciled:
+    """Reconcile the vendor's figures by trade, including the trades that only one side has."""
     book, measures = repricer.book, [name for name in MEASURES if name in vendor.by_trade]
     tickets, ours = book.tickets, book.ticket_rows
     theirs = vendor.ids.get_indexer(ours["trade_id"])

@@ -1,4 +1,4 @@
-"""A vendor gives one figure for a ticket. These classes reprice its legs, and show the search one row for it."""
+"""A vendor gives one figure for a ticket, so the search sees one row for it: the sum of its legs."""
 
 from functools import cached_property
 from typing import Any

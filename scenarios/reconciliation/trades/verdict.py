@@ -20,9 +20,9 @@ CELL, VIEW = ["trade", "measure"], ["trade", "input", "input_2"]
 BURDENS = np.array([*(cause.burden for cause in CAUSES), 0.0])
 IS_FREE = np.array([*(getattr(cause, "is_free", False) for cause in CAUSES), False])
 IS_DRASTIC = np.array([*(bool(DRASTIC & {*getattr(cause, "slots", ())}) for cause in CAUSES), False])
-SECOND_QUOTING = 1.5  # its evidence is already counted from where the first one leaves off
-CLASH = 3.0  # against inputs that would break a figure which agrees, or that leave most of the trade's breaks
-ODDS = 30.0  # asked of a common cause, over and above its share of the breaks
+SECOND_QUOTING = 1.5  # the burden of a second quoting cause, whose evidence is only what it adds to the first
+CLASH = 3.0  # evidence against inputs that would break a figure which agrees, or that leave most of the trade's breaks
+ODDS = 30.0  # a cause that explains a share s of the other breaks needs evidence of log(ODDS / s)
 EXACT_BURDENS = {"input": 4.5, "quoting": 1.5, "quoting_2": 1.5}  # of a cause that fits many breaks exactly
 FEWEST_EXACT, EXACT_SHARE = 4, 0.01
 RIVAL = 2.5  # causes nearer to each other than this cannot be told apart
@@ -32,7 +32,7 @@ Lighter = Iterator[tuple[str, Array]]  # a part, and for each fit a lighter burd
 
 @dataclass(frozen=True)
 class Verdicts:
-    """The fits, sorted: the one chosen for each explained figure, the rivals that do as well, and all of them."""
+    """The fit chosen for each explained figure, the rivals that do as well, all fits, and the near misses."""
 
     explained: pd.DataFrame
     rivals: pd.DataFrame
@@ -117,6 +117,10 @@ def packed(columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _weigh(fits: pd.DataFrame, burdens: dict[str, Array]) -> Verdicts:
+    """Choose the fits whose evidence exceeds these burdens.
+
+    A view is one trade under one set of input causes. Each trade takes its best view, and each figure its best quoting.
+    """
     quoting = np.maximum(burdens["quoting"], burdens["quoting_2"]) + SECOND_QUOTING * (fits["quoting_2"] != NONE)
     inputs = burdens["input"] + burdens["input_2"] - (fits["input_2"] != NONE)
     cell, view = (packed([fits[key].to_numpy() for key in keys]) for keys in (CELL, VIEW))

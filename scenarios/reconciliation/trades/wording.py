@@ -107,6 +107,7 @@ def near_misses(c: Comparison, verdicts: Verdicts) -> pd.DataFrame:
 
 
 def _listed(fits: pd.DataFrame, joint: str) -> pd.DataFrame:
+    """One row for each figure, with the texts of its first few fits joined."""
     place, texts = fits.groupby("cell").cumcount(), fits["text"].astype("str")
     listed = fits[place == 0][[*CELL, "cell", "clashes"]].assign(text=texts[place == 0])
     for later in range(1, MOST_RIVALS):

@@ -44,6 +44,7 @@ class QuotingSearch:
         self.is_closed: Mask = (self.closes & (self.evidence > 2 * CLEAR)).any(axis=0)
 
     def _try(self, k: Indices, *, costly: bool) -> None:
+        """Restate the figures at places `k` under the cheap causes, or under the `costly` ones."""
         c, m, rows, figures = self.comparison, self.m, self.rows, self.figures.take(k)
         standing = list(c.standing(m, rows))
         with np.errstate(all="ignore"):
