@@ -218,18 +218,23 @@ def test_rates_that_rest_on_a_floor_or_stand_in_a_column_of_yields_move_by_diffe
 
 def test_a_name_or_a_unit_tells_a_rate_from_a_price():
     rates = ["IR.USD.3M", "USOSFR2 Curncy", "10Y", "Bund yield", "Gilt (%)", "policy_rate", "VOL.EURUSD.3M.RR25"]
-    prices = ["FX.EURUSD", "EURUSD 3M", "CAD rate", "EURUSD 1M vol (%)", "Bund price", "CLc1", "ACME"]
-    walks = np.random.default_rng(0).normal(0, 0.01, (100, 15)).cumsum(axis=0)
-    table = pd.DataFrame(2 + walks, pd.bdate_range("2024-01-01", periods=100, name="date"), [*rates, *prices, "Tin 3M"])
+    prices = ["FX.EURUSD", "EURUSD 3M", "CAD rate", "EURUSD 1M vol (%)", "Bund price", "CLc1", "ACME", "Tin 3M"]
+    prices += ["Sterling rate", "USD/CZK 1M", "Fuel oil 3.5%", "BP", "High yield ETF price", "GBPUSD 1M IV (%)"]
+    walks = np.random.default_rng(0).normal(0, 0.01, (100, len(rates + prices))).cumsum(axis=0)
+    table = pd.DataFrame(2 + walks, pd.bdate_range("2024-01-01", periods=100, name="date"), rates + prices)
     table["Tin 3M"] *= 15_000
     moves = reports.clusters(table).members.set_index("series")["move"]
     assert set(moves.index[moves == "absolute"]) == set(rates)
 
 
-def test_the_size_of_its_changes_tells_a_price_from_a_rate_and_a_series_between_them_is_refused():
+def test_the_size_of_its_changes_tells_a_price_from_a_rate_and_a_series_between_them_follows_the_table():
     days, noise = pd.bdate_range("2020-01-01", periods=1000, name="date"), np.random.default_rng(0).normal(size=1000)
     trend = np.geomspace(0.2, 10, 1000)
-    table = pd.DataFrame({name: trend + 0.02 * trend**power * noise for name, power in (("a", 0), ("b", 1))}, days)
-    assert reports.clusters(table).members.set_index("series")["move"].to_dict() == {"a": "absolute", "b": "log"}
-    with pytest.raises(InputError, match=r"whether c should move .* --moves absolute"):
-        reports.clusters(table.assign(c=trend + 0.04 * trend**0.65 * noise))
+    rate, price, between = (trend + 0.02 * trend**power * noise for power in (0, 1, 0.65))
+
+    def moves(columns):
+        return reports.clusters(pd.DataFrame(columns, days)).members.set_index("series")["move"].to_dict()
+
+    assert moves({"a": rate, "b": price, "c": between}) == {"a": "absolute", "b": "log", "c": "log"}
+    assert moves({"a": rate, "c": between}) == {"a": "absolute", "c": "absolute"}
+    assert set(moves({"Lira": 2 + rate, "Gas 1M": 2 + price, "Heating oil": between}).values()) == {"log"}
