@@ -67,9 +67,15 @@ def _revision_pairs(columns: list[FeatureColumn]) -> Iterator[tuple[FeatureColum
         pairs = (
             (first, second)
             for first, second in combinations(alike, 2)
-            if kind == "date" or np.mean(first.values[::step] == second.values[::step]) >= 0.5
+            if kind == "date" or _mostly_equal(first.values[::step], second.values[::step])
         )
         yield from islice(pairs, MOST_PAIRED)
+
+
+def _mostly_equal(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether half the amounts are the same. Zeros do not count, or any two sparse columns would be a pair."""
+    is_amount = first != 0
+    return bool(np.count_nonzero(is_amount & (first == second)) >= is_amount.sum() / 2)
 
 
 def _ingredients(leak: FeatureColumn, others: list[FeatureColumn], rows: np.ndarray) -> list[str]:
@@ -121,7 +127,8 @@ def _threshold(column: FeatureColumn, labels: np.ndarray, positive: str) -> str:
 def _partial_leak(column: FeatureColumn, labels: np.ndarray, positive: str) -> tuple[str, str]:
     """A leak and a doubt, in words, for a column that marks some rows of one class and none of the other.
 
-    It is only a doubt if the mark is a flag, a small count or a status, or if rows that await inspection have it too.
+    Rows that await inspection decide: they have an honest mark too. With too few of them, it is only a doubt
+    if the mark is a flag, a small count or a category, or is on clean rows, as a purchase order may honestly be.
     """
     codes, is_waiting = column.codes, np.isnan(labels)
     if column.kind == "number" and column.levels > 2:
@@ -130,11 +137,13 @@ def _partial_leak(column: FeatureColumn, labels: np.ndarray, positive: str) -> t
         default = np.bincount(codes[labels == 1 - label]).argmax()
         if count := _count_if_one_class(is_marked := codes != default, labels, label):
             words = f"it is filled in on {count:,} inspected rows, and only where the label {which} {positive}"
-            is_blank_elsewhere = np.median(column.codes[labels == 1 - label]) == 0
-            is_flag = not is_blank_elsewhere and len(np.unique(codes[is_marked])) <= min(FEW_VALUES, count / 2)
             expected_waiting = is_marked[~is_waiting].mean() * is_waiting.sum()
             is_known_before = np.count_nonzero(is_marked & is_waiting) > expected_waiting / 10
-            return ("", words) if is_flag or is_known_before else (words, "")
+            is_blank_elsewhere = np.median(column.codes[labels == 1 - label]) == 0
+            has_few_marks = len(np.unique(codes[is_marked])) <= min(FEW_VALUES, count / 2)
+            is_flag = not is_blank_elsewhere and (has_few_marks or column.kind == "category")
+            is_leak = not is_known_before and (expected_waiting >= LEAST_MARKED or (label == 1 and not is_flag))
+            return (words, "") if is_leak else ("", words)
     if column.kind == "category" and column.levels <= FEW_VALUES:
         for code in np.setdiff1d(codes, codes[is_waiting]):
             if count := _count_if_one_class(codes == code, labels, 1):

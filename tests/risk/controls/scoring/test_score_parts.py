@@ -1,6 +1,7 @@
 """The measures, folds, calibration and features of `mrisk score`, each on its own."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+import reports
 from risk.controls.scoring import measures, model
 from risk.controls.scoring.columns import FeatureColumn, is_serial_number
 from risk.controls.scoring.features import make_features
@@ -196,3 +198,25 @@ def test_a_flag_or_a_sum_that_uninspected_rows_have_too_is_only_doubted():
         FeatureColumn("excess", "number", some * random.random(size)),
     ]
     assert all(each.doubt and not each.leak for each in screen(columns, labels, np.arange(600) % 5, "fraud").values())
+
+
+@pytest.mark.parametrize("inspected", [1.0, 0.4])
+def test_honest_marks_of_one_class_are_kept_and_a_note_on_cleared_rows_is_not(inspected):
+    random, size = np.random.default_rng(3), 2_000
+    fraud, is_inspected = random.random(size) < 0.1, random.random(size) < inspected
+
+    def on_some(rows, values, otherwise):
+        return np.where(rows & (random.random(size) < 0.3), values, otherwise)
+
+    table = pd.DataFrame(
+        {
+            "discount": on_some(~fraud, random.lognormal(size=size), 0),
+            "days late": on_some(fraud | (random.random(size) < 0.1), random.integers(1, 90, size), 0),
+            "country": on_some(fraud, random.choice(list("ABCDEFGHIJKLMNOP"), size), "US"),
+            "recovered": on_some(fraud & is_inspected, random.lognormal(size=size), 0),
+            "note": on_some(~fraud & is_inspected & (random.random(size) < 0.5), "cleared", ""),
+            "outcome": np.where(is_inspected, np.where(fraud, "fraud", "ok"), ""),
+        }
+    )
+    columns = reports.score(table, label="outcome")["columns"]
+    assert set(columns["column"][columns["leaks"]]) == {"recovered", *["note"] * (inspected < 1)}
