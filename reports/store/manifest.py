@@ -51,9 +51,20 @@ def new_manifest(
 
 def changes_since(manifest: Mapping[str, Any], settings: Mapping[str, Any], ignored: Collection[str]) -> list[str]:
     """List, in words, the settings and the version of mrisk that differ between a stored run and today."""
-    keys = [key for key in settings if key not in ignored and settings[key] != manifest["settings"].get(key)]
+    stored = manifest["settings"]
+    keys = [key for key in settings if key not in ignored and not is_same_setting(stored.get(key), settings[key])]
     is_other_version = manifest["versions"]["mrisk"] != _versions()["mrisk"]
     return [f"the setting {key}" for key in keys] + ["the version of mrisk"] * is_other_version
+
+
+def is_same_setting(stored: Any, now: Any) -> bool:
+    """Whether a setting is as it was stored. A key that a later release added is no change while it is empty."""
+    if isinstance(stored, dict) and isinstance(now, dict):
+        now = {key: value for key, value in now.items() if key in stored or value not in (None, [], {})}
+        return stored.keys() == now.keys() and all(is_same_setting(stored[key], now[key]) for key in now)
+    if isinstance(stored, list) and isinstance(now, list):
+        return len(stored) == len(now) and all(map(is_same_setting, stored, now))
+    return bool(stored == now)
 
 
 @cache

@@ -11,7 +11,7 @@ from reports.jobs.report.digest import headline
 from reports.result import Result
 from reports.rows import total
 from reports.store.journal import Journal, version_of
-from reports.store.manifest import changes_since
+from reports.store.manifest import changes_since, is_same_setting
 from reports.wording import counted, first_phrases, in_words, limit_on
 from risk.problems import first_few
 from scenarios.limits.breaches import Version
@@ -106,8 +106,8 @@ def _inputs(old: Result, new: Result) -> Iterator[str]:
             yield first_phrases(
                 [f"{row.factor} from {row.quote_x:.8g} to {row.quote_y:.8g}" for row in both.itertuples()]
             )
-    if "booked" in old and (files or old.manifest["settings"]["positions"] != new.manifest["settings"]["positions"]):
-        same_reading = old.manifest["settings"]["positions"] == new.manifest["settings"]["positions"]
+    same_reading = is_same_setting(old.manifest["settings"]["positions"], new.manifest["settings"]["positions"])
+    if "booked" in old and (files or not same_reading):
         by_file = same_reading and "parts" in old.manifest and "parts" in new.manifest
         yield from _trades(*(_booked(run, files if by_file else None) for run in (old, new)))
     yield from changes_since(old.manifest, new.manifest["settings"], ["limits", "output", "include"])
