@@ -1,4 +1,4 @@
-"""Recognises a limit from one stored run to the next, by its book and what it measures. Its name may change."""
+"""Recognises a limit from one stored run to the next, by its book and either what it measures or its name."""
 
 import datetime
 from collections.abc import Mapping, Sequence
@@ -61,7 +61,7 @@ class LimitTracker:
             for at, state in enumerate(respelt)
             if at not in numbers
             for number in free
-            if _measure_the_same(self._last_seen[number][1], state)
+            if _may_be_the_same(self._last_seen[number][1], state)
         ]
         for _, at, number in sorted(candidates, reverse=True):
             if at not in numbers and number in free:
@@ -72,11 +72,12 @@ class LimitTracker:
             self._last_seen[numbers.setdefault(at, len(self._last_seen))] = self._runs, state
         return {numbers[at]: state for at, state in enumerate(states)}
 
-    def _likeness(self, number: int, state: LimitState) -> tuple[int, bool, bool, bool]:
-        """Decides among limits that measure the same thing, such as a soft and a hard one. The largest is taken."""
+    def _likeness(self, number: int, state: LimitState) -> tuple[int, bool, bool, bool, bool]:
+        """Decides among limits that may be the same, such as a soft and a hard one. The largest is taken."""
         run, seen = self._last_seen[number]
         return (
             run,
+            seen.definition == state.definition,
             seen.status == state.status == "breach",
             seen.limit == state.limit,
             seen.threshold == state.threshold,
@@ -87,7 +88,6 @@ def _terms(state: LimitState) -> tuple[str, str, str, float]:
     return state.book, state.definition, state.limit, state.threshold
 
 
-def _measure_the_same(one: LimitState, other: LimitState) -> bool:
-    if one.definition and other.definition:
-        return (one.book, one.definition) == (other.book, other.definition)
-    return (one.book, one.limit) == (other.book, other.limit)
+def _may_be_the_same(one: LimitState, other: LimitState) -> bool:
+    is_named_alike = (one.limit, one.measure) == (other.limit, other.measure)
+    return one.book == other.book and (is_named_alike or one.definition == other.definition != "")

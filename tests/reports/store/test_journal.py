@@ -16,6 +16,7 @@ import reports
 from reports import store
 from reports.cli import app
 from reports.store import journal
+from reports.store.manifest import changes_since
 from scenarios.limits.breaches import Version, breach_table
 from scenarios.limits.identity import LimitState
 from tests.support.days import with_moves
@@ -221,6 +222,8 @@ def test_a_renamed_limit_keeps_its_breach(desk, stored_by):
     ("before", "after", "days_open"),
     [
         ([("Main", "vega", 1)], [("Main", "theta", 1)], [1, 1]),  # the name is not the limit
+        ([("Main", "stress|evt", 1)], [("Main", "stress|evt|replay", 1)], [2]),
+        ([("A", "vega|1M", 1), ("B", "vega|1Y", 9)], [("B", "vega|1M", 1), ("A", "vega|1Y", 9)], [2]),
         ([("A", "vega", 1), ("B", "theta", 9)], [("B", "vega", 1), ("A", "theta", 9)], [2]),
         ([("Soft", "vega", 1), ("Hard", "vega", 9)], [("Firm", "vega", 8), ("Desk", "vega", 1.5)], [2]),
         ([("Soft", "vega", 1), ("Hard", "vega", 1.5)], [("Hard", "vega", 1.5)], [2, 1]),
@@ -230,9 +233,17 @@ def test_a_renamed_limit_keeps_its_breach(desk, stored_by):
 def test_a_breach_follows_what_is_measured(before, after, days_open):
     versions = []
     for day, limits in enumerate([before, after], 1):
-        states = [
-            LimitState("ALL", name, "", "breach" if threshold < 2 else "ok", 2.0, threshold, "", "", "", definition)
-            for name, definition, threshold in limits
-        ]
+        states = []
+        for name, definition, threshold in limits:
+            measure, status = definition.partition("|")[0] or "vega", "breach" if threshold < 2 else "ok"
+            states.append(LimitState("ALL", name, measure, status, 2.0, threshold, "", "", "", definition))
         versions.append(Version("", date(2025, 9, day), datetime(2025, 9, day, tzinfo=UTC), "USD", states))
     assert breach_table(versions)["days_open"].tolist() == days_open
+
+
+def test_an_empty_key_that_a_later_release_added_is_no_change_of_a_setting(desk):
+    manifest = desk.run(15, 1e6).manifest
+    old = {"market": [{key: value for key, value in manifest["settings"]["market"][0].items() if key != "dated_by"}]}
+    stored = manifest | {"settings": manifest["settings"] | old}
+    assert changes_since(stored, manifest["settings"], ()) == []
+    assert changes_since(stored, {"market": [old["market"][0] | {"dated_by": "name"}]}, ()) == ["the setting market"]
