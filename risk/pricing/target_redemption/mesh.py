@@ -11,7 +11,7 @@ import numpy as np
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
 from risk.kernel.maths import Number, log, minimum, sqrt
-from risk.pricing.target_redemption.terms import Rules, is_inside, settle
+from risk.pricing.target_redemption.terms import FINAL_PAYMENTS, Rules, is_inside, settle
 
 CELL = 0.45  # at the centre, in standard deviations of the move between two fixings
 FEWEST_PERIODS, MOST_PERIODS = 12, 400  # that a trade's life is taken to have, in sizing its cells
@@ -19,6 +19,8 @@ REACH_IN_VOLS, REACH_FOR_SCENARIOS = 6.0, 4.0  # added up, in log price
 FEWEST_CELLS, LEAST_TOTAL_VOL = 24, 1e-3
 FEWEST_LEVELS, LEVELS_A_DEVIATION, MOST_LEVELS = 5, 1.3, 40
 LEVELS_WITH_A_PIVOT = 2.0  # times as many
+# For each standard deviation that a fixing is in the money; measured to keep the error of a jump near one pip.
+LEVELS_FOR_A_JUMP, MOST_LEVELS_FOR_JUMPS = 4.5, 256
 CARRY_A_REFINEMENT, MOST_REFINEMENT = 1.0, 8.0  # steps grow with the carry in total vols, and cells with its root
 UNEVEN = 1.7  # the ratio of neighbouring cells beyond which the compact scheme gives way to central differences
 NO_TARGET = 1e30
@@ -69,8 +71,7 @@ def mesh_for(
     It resolves local vols from `soonest` years on: the sooner, the more sharply they turn about the forward.
     `steepness` is the least refinement, which a steep smile raises above one.
     """
-    total_vol, gaps = max(total_vol, LEAST_TOTAL_VOL), np.diff(times, prepend=0.0)
-    periods = np.clip(times[-1] / max(np.median(gaps), 1e-9), 1.0, MOST_PERIODS)
+    total_vol, periods = max(total_vol, LEAST_TOTAL_VOL), _periods(times)
     refinement = np.clip(abs(carry) / total_vol / CARRY_A_REFINEMENT, steepness, MOST_REFINEMENT)
     width, reach = total_vol + 0.5 * abs(carry), REACH_IN_VOLS * total_vol + abs(carry) + REACH_FOR_SCENARIOS
     with np.errstate(divide="ignore"):
@@ -95,6 +96,31 @@ def mesh_for(
         share = LEVELS_WITH_A_PIVOT if np.isfinite(rules.pivot) else 1.0
         levels = min(np.ceil(share * (FEWEST_LEVELS + LEVELS_A_DEVIATION * deviations)), MOST_LEVELS)
     return SinhMesh(centre, width, first, (last - first) / cells, cells, scale, levels, refinement)
+
+
+def _periods(times: Array) -> float:
+    """The trade's life, in usual gaps between two fixings."""
+    usual_gap = np.median(np.diff(times, prepend=0.0))
+    return np.clip(times[-1] / max(usual_gap, 1e-9), 1.0, MOST_PERIODS)
+
+
+def levels_for_jumps(rules: Rules, times: Array, strikes: Array, spot: Array, carry: Array, total_vol: Array) -> Array:
+    """The number of target levels that resolves the value's jumps, in each scenario.
+
+    Unless the last gain is cut to the target, the value jumps wherever one more fixing is needed to reach it. Deep in
+    the money those jumps are a gain apart, and only as wide as the standard deviation between two fixings.
+    """
+    is_cut = rules.final_payment == FINAL_PAYMENTS["exact"]
+    if is_cut or np.isinf(rules.target) or rules.counts_gains or len(times) < 2:
+        return np.zeros(len(spot))
+    forwards = spot * np.exp(np.outer(times / max(times[-1], 1e-9), carry))
+    gains = rules.target - settle(forwards, strikes[:, :1], strikes[:, 1:], rules.target, rules).left
+    is_reached = gains.cumsum(axis=0) - gains < rules.target
+    # Levels crowd towards both ends of the target, so a gain of nearly all of it needs few.
+    widest = (is_reached * gains * np.sqrt(1.0 - gains / rules.target)).max(axis=0)
+    points_a_move = 1.0 / spot if rules.is_inverted else spot
+    deviation = points_a_move * np.maximum(total_vol, LEAST_TOTAL_VOL) / np.sqrt(_periods(times))
+    return np.minimum(np.ceil(LEVELS_FOR_A_JUMP * widest / deviation), MOST_LEVELS_FOR_JUMPS)
 
 
 def target_levels(mesh: SinhMesh, rules: Rules) -> tuple[Array, Array]:

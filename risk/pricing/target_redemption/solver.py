@@ -1,6 +1,6 @@
 """TARFs and accumulators by finite differences, on a flat vol or on local vol."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -19,9 +19,11 @@ from risk.pricing.slices import SMILE_TERMS, smile_terms
 from risk.pricing.target_redemption import quadrature
 from risk.pricing.target_redemption.curves import on_value_dates, payment_factors
 from risk.pricing.target_redemption.mesh import (
+    MOST_LEVELS_FOR_JUMPS,
     NO_TARGET,
     SinhMesh,
     fixing_map,
+    levels_for_jumps,
     log_breaks,
     mesh_for,
     stencils,
@@ -36,6 +38,10 @@ DAY = 1 / 365
 LONGEST_BRIDGE = 7 * DAY  # years over which a continuous barrier is left to the quadrature
 NOW = 1e-12  # years
 MOST_MAP_CELLS = 4_000_000  # held at once for a trade whose strikes vary: 32 MB
+# A scenario keeps today's target levels until it needs this many times as many, so Greeks never see them change.
+LEVELS_SLACK = 1.2
+LEVELS_GROWTH = 1.5  # beyond that they grow by powers of this, so that scenarios share a few meshes
+SHARP_LEVELS = 20  # jumps that need more levels are too sharp for the wide cells far from the mesh's centre
 FAR = 1e4  # in log price
 FACTORS = slice(quadrature.DISCOUNT, quadrature.GROWTH + 1)
 NO_TABLE = VolTable(np.array([0.0, 1.0]), np.empty((0, 0, 0, 0, 0)))
@@ -80,9 +86,18 @@ def _prepare(batch: Batch, on_smile: bool) -> dict[str, NDArray[Any]]:
     for trade, today in enumerate(todays.tolist()):
         rules, times = _rules(terms, trade), terms["fixing_times"][trade]
         soonest = times[times > NOW].min(initial=LONGEST_BRIDGE if rules.is_continuous else np.inf)
-        meshes.append(mesh_for(rules, times, terms["strikes"][trade][0], soonest if on_smile else np.inf, *today))
-        clearances.append(_clearance(rules, times, _strikes(terms, trade), market.log_spot[trade, 0]))
+        strikes = _strikes(terms, trade)
+        mesh = mesh_for(rules, times, strikes[0, 0], soonest if on_smile else np.inf, *today)
+        meshes.append(mesh._replace(levels=max(mesh.levels, _levels_for_jumps(batch, trade)[0])))
+        clearances.append(_clearance(rules, times, strikes, market.log_spot[trade, 0]))
     return dict(zip(SinhMesh._fields, np.array(meshes).T, strict=True)) | {"longest_step": np.array(clearances) / 8}
+
+
+def _levels_for_jumps(batch: Batch, trade: int) -> Array:
+    terms, market = batch.terms, batch.market
+    times = np.maximum(terms["fixing_times"][trade] - batch.elapsed, 0.0)
+    moved = market.spot[trade], market.log_forward[trade] - market.log_spot[trade], market.total_vol[trade]
+    return levels_for_jumps(_rules(terms, trade), times, _strikes(terms, trade), *moved)
 
 
 def _clearance(rules: Rules, times: Array, strikes: Array, log_spot: float) -> float:
@@ -221,6 +236,44 @@ def _solved_value(
     return out
 
 
+def _deep_scenarios(batch: Batch, trade: int, mesh: SinhMesh) -> Iterator[tuple[SinhMesh, Indices]]:
+    """The scenarios whose jumps today's mesh does not resolve, in groups, each with a mesh that does.
+
+    That one has more target levels, or is centred nearer to the scenario's prices.
+    """
+    needed, market = _levels_for_jumps(batch, trade), batch.market
+    if not (is_sharp := needed > min(SHARP_LEVELS, LEVELS_SLACK * mesh.levels)).any():
+        return
+    growth = np.where(needed > LEVELS_SLACK * mesh.levels, needed / mesh.levels, 1.0)
+    growth = LEVELS_GROWTH ** np.ceil(np.log(growth) / np.log(LEVELS_GROWTH))
+    levels = np.minimum(np.ceil(mesh.levels * growth), max(MOST_LEVELS_FOR_JUMPS, mesh.levels))
+    away = 0.5 * (market.log_spot[trade] + market.log_forward[trade]) - mesh.centre
+    shifts = 2.0 * mesh.width * np.round(away / (2.0 * mesh.width))
+    is_deep = is_sharp & ((levels > mesh.levels) | (shifts != 0.0))
+    for count, shift in set(zip(levels[is_deep], shifts[is_deep], strict=True)):
+        own = np.flatnonzero(is_deep & (levels == count) & (shifts == shift))
+        yield mesh._replace(levels=count, centre=mesh.centre + shift), own
+
+
+def _solved_in(
+    scenarios: Indices, part: Open, mesh: SinhMesh, schedule: SolverTimes, points: Array, first: Array, table: VolTable
+) -> Array:
+    """`_solved_value` in these scenarios alone."""
+    padded = np.pad(scenarios, (0, -len(scenarios) % LANES), mode="edge")
+    chunks, lanes = np.divmod(padded.reshape(-1, LANES), LANES)
+
+    def taken(whole: Array) -> Array:
+        return np.moveaxis(whole[chunks, ..., lanes], 1, -1).copy()
+
+    by_scenario = table.sums
+    if len(table.sums):
+        table = table._replace(sums=taken(table.sums))
+        by_scenario = table.by_scenario()
+    part = part._replace(factors=part.factors[..., scenarios], left=part.left[scenarios])
+    solved = _solved_value(part, mesh, schedule, taken(points), taken(first), table, by_scenario)
+    return solved.ravel()[: len(scenarios)]
+
+
 def _values(batch: Batch, on_smile: bool) -> tuple[Array, Array]:
     count, scenarios = batch.market.log_forward.shape
     parts = [_open_part(batch, trade, factors) for trade, factors in enumerate(payment_factors(batch))]
@@ -247,7 +300,10 @@ def _values(batch: Batch, on_smile: bool) -> tuple[Array, Array]:
             if part.rules.guaranteed < len(part.times):
                 market = _side_by_side(lines.log_forward[span], lines.variance[span]), own[:, :1].copy()
                 solved = _solved_value(part, meshes[trade], schedules[trade], *market, table, by_scenario)
-                values[trade] += part.is_alive * solved.ravel()[:scenarios]
+                solved = solved.ravel()[:scenarios]
+                for finer, deep in _deep_scenarios(batch, trade, meshes[trade]):
+                    solved[deep] = _solved_in(deep, part, finer, schedules[trade], *market, table)
+                values[trade] += part.is_alive * solved
     return values, np.zeros(values.shape)
 
 

@@ -148,6 +148,27 @@ def test_a_pivot_s_capped_gains_are_resolved():
     assert values(rows, history, FLAT_VOL.value) == pytest.approx(simulated, abs=2e-4)
 
 
+DAILY = TARF | {"days": np.arange(1, 21), "final_payment": 0.0}
+
+
+@both_models
+def test_daily_fixings_deep_in_the_money_resolve_the_jump_at_the_target(levels, routines):
+    rows = [DAILY | {"strike": 1.1, "target": 1.0}, DAILY | {"strike": 1.1, "target": 0.5, "final_payment": 2.0}]
+    rows.append(DAILY | {"sign": -1.0, "strike": 1.3, "target": 0.4, "is_inverted": 1.0})
+    solved, simulated = (values(rows, history_of(levels), routine, paths=2**17) for routine in routines[:2])
+    assert solved == pytest.approx(simulated, abs=2.5e-4)
+
+
+@both_models
+def test_so_does_a_stress_that_takes_them_there(levels, routines):
+    history, rows = history_of(levels), [DAILY | {"strike": 1.175, "target": 0.5}]
+    stress = history.today.bumps("EURUSD", spot=np.append(np.zeros(16), [0.1, 0.0, 0.07]))
+    solved = values(rows, history, routines.value, stress)[0]
+    simulated = values(rows, history, routines.second_opinion, stress.take([16, 17, 18]), paths=2**17)[0]
+    assert solved[16:] == pytest.approx(simulated, abs=2.5e-4)
+    assert solved[18] == pytest.approx(values(rows, history, routines.value, stress.take([18]))[0, 0], abs=1e-12)
+
+
 def test_terms_that_no_model_prices_are_refused():
     with pytest.raises(ValueError, match="guaranteed"):
         redemption_terms([[1.0]], [[1.0]], [1.1], target=0.1, guaranteed=1)
