@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -99,17 +99,15 @@ class _AnnounceCompiling(event.Listener):
     """Shows a progress message while Numba compiles. Numba holds one lock, so these calls nest and never interleave."""
 
     def __init__(self) -> None:
-        self.open_tasks: list[Any] = []
+        self.passes: list[ExitStack] = []
 
     def on_start(self, _event: Any) -> None:
-        task = None if self.open_tasks else progress.task(progress.COMPILING)
-        self.open_tasks.append(task)
-        if task:
-            task.__enter__()
+        self.passes.append(ExitStack())
+        if len(self.passes) == 1:
+            self.passes[0].enter_context(progress.task(progress.COMPILING))
 
     def on_end(self, _event: Any) -> None:
-        if task := self.open_tasks.pop():
-            task.__exit__(None, None, None)
+        self.passes.pop().close()
 
 
 event.register("numba:run_pass", _AnnounceCompiling())

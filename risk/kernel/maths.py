@@ -97,6 +97,10 @@ def minimum(x: Number, cap: Number) -> Number:
     return where(x > cap, cap, x)
 
 
+def clip(x: Number, low: Number, high: Number) -> Number:
+    return minimum(maximum(x, low), high)
+
+
 @on_lanes(control_flow.only_if)
 def only_if(condition: Any, compute: Callable[[], Number], otherwise: Number = 0.0) -> Number:
     """`where(condition, compute(), otherwise)`, but with no work if it holds nowhere. Both may be tuples."""

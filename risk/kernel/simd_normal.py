@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from risk.kernel.maths import exp_in_range, maximum, minimum
+from risk.kernel.maths import clip, exp_in_range, minimum
 from risk.kernel.simd import Lanes, sqrt, where
 from risk.kernel.simd_functions import NORMAL_PEAK, log_in_range, tail_fraction
 
@@ -28,10 +28,6 @@ def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     for coefficient in coefficients[2:]:
         chains = [chains[1], chains[0] * square + coefficient]
     return chains[0] * x + chains[1]
-
-
-def clip(x: Lanes, low: Lanes, high: Lanes) -> Lanes:
-    return minimum(maximum(x, low), high)
 
 
 def normal_cdf_pdf(x: Lanes) -> tuple[Lanes, Lanes]:

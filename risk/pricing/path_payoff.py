@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from risk.kernel.arrays import Array
-from risk.kernel.maths import exp_in_range, maximum
+from risk.kernel.maths import clip, exp_in_range, maximum
 from risk.kernel.simd import KernelArray, Lanes, where
-from risk.kernel.simd_normal import clip, fast_normal_cdf
+from risk.kernel.simd_normal import fast_normal_cdf
 from risk.pricing.black_scholes import asset_and_cash
 
 ASSET, CASH, STRIKE, SIGN, LOW, HIGH = range(6)  # asset x price + cash is paid on the `sign` side of the strike

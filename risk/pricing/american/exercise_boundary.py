@@ -9,10 +9,10 @@ from numpy.polynomial import chebyshev, legendre
 
 from risk.kernel.arrays import Array
 from risk.kernel.compiling import kernel
-from risk.kernel.maths import exp_in_range, log, maximum, minimum
+from risk.kernel.maths import clip, exp_in_range, log, maximum, minimum
 from risk.kernel.pointers import aligned_zeros
 from risk.kernel.simd import LANES, KernelArray, Lanes, broadcast, load, sqrt, store, sum_lanes, traced, where
-from risk.kernel.simd_normal import clip, normal_cdf_pdf
+from risk.kernel.simd_normal import normal_cdf_pdf
 
 UPPER, LOWER = 1.0, -1.0  # exercise lies below the upper boundary, and above the lower one if there is one
 NODES, POINTS_A_NODE = 12, 12

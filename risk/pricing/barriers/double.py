@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from risk.kernel.control_flow import Variable, each_row, if_any
-from risk.kernel.maths import Number, absolute, exp_in_range, maximum, minimum, sqrt, where
+from risk.kernel.maths import Number, absolute, clip, exp_in_range, maximum, minimum, sqrt, where
 from risk.pricing.barriers.hedge_dual import ZERO, HedgeDual, from_greeks
 from risk.pricing.barriers.scaled import IMAGES, NARROWEST, NEGLIGIBLE, ScaledBarrier, may_matter
 from risk.pricing.payoffs import floored_exp, normal_band
+from risk.pricing.slices import polynomial
 
 WIDEST_FOR_SINES = 12.0  # total vols; in a wider corridor images are less work
 MOST_LOST = 5.0  # the log of the factor by which the sines' terms may exceed their sum
@@ -39,7 +40,7 @@ class Damping(NamedTuple):
 
 def add_double_barrier(at: ScaledBarrier, which: Any, values: Variable, survivals: Variable) -> None:
     """Add the undiscounted knock-out and the probability of no hit, in the lanes `which`."""
-    width, strike = at.high - at.low, minimum(maximum(at.strike + at.carry, at.low), at.high)
+    width, strike = at.high - at.low, clip(at.strike + at.carry, at.low, at.high)
     drift, away = at.carry - 0.5 * at.unit, maximum(strike - at.carry, 0.0)
     # The sines' error is absolute, so a strong drift, which magnifies them, or a far strike would leave too few digits.
     magnified = maximum(drift * at.high, drift * at.low) - 0.5 * drift * drift + absolute(at.unit) * width
@@ -96,10 +97,8 @@ def _sine_series(at: ScaledBarrier, strike: Number, last_frequency: Number) -> t
 
 def _sin_cos_pi(share: Number) -> Angle:
     """The angle pi x `share`, for a share from 0 to 1, by Taylor series."""
-    x, even, odd = share - 0.5, TAYLOR[-2], TAYLOR[-1]
-    for n in range(len(TAYLOR) - 4, -1, -2):
-        even, odd = even * (x * x) + TAYLOR[n], odd * (x * x) + TAYLOR[n + 1]
-    return Angle(even, -x * odd)
+    x = share - 0.5
+    return Angle(polynomial(x * x, TAYLOR[::2]), -x * polynomial(x * x, TAYLOR[1::2]))
 
 
 def _integrals(slope: HedgeDual, frequency: Number, turn: Angle) -> tuple[HedgeDual, HedgeDual]:
@@ -127,7 +126,7 @@ def _add_images(at: ScaledBarrier, strike: Number, which: Any, values: Variable,
         go_on_if(which & may_matter(widths, turned, at.high - at.low, 1.0))
         mirror = side * widths * (at.high - at.low) + turned * where(side > 0.0, at.high, at.low)
         drift = at.carry + 0.5 * side * absolute(at.unit)
-        peak = minimum(maximum(drift + 2.0 * mirror, at.low), at.high)  # of the image's density in the corridor
+        peak = clip(drift + 2.0 * mirror, at.low, at.high)  # of the image's density in the corridor
         matters = 0.5 * (peak - drift) * (peak - drift) + 2.0 * mirror * (mirror - peak) < NEGLIGIBLE
         with if_any(counts := which & matters & may_matter(widths, turned, at.high - at.low, 1.0)):
             asset, cash = (_image_band(at, strike, mirror, turned, is_asset) for is_asset in (1.0, 0.0))

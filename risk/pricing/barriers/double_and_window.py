@@ -3,7 +3,7 @@
 import math
 
 from risk.kernel.control_flow import Variable, if_any
-from risk.kernel.maths import Number, absolute, maximum, minimum, only_if, where
+from risk.kernel.maths import Number, absolute, clip, maximum, only_if, where
 from risk.pricing.barriers.double import add_double_barrier
 from risk.pricing.barriers.first_touch import first_touch
 from risk.pricing.barriers.hedge_dual import ZERO
@@ -34,8 +34,8 @@ def _values(terms: BarrierTerms, market: Slice, window: WindowMarket, *, windows
         return market.discount * (option + late) + terms.at_hit * at_hit + unknown
 
     vanilla, cap = at.vanilla, maximum(at.vanilla.value, 0.0)
-    knock_out = minimum(maximum(where(at.undecided, out.value, (1.0 - hit) * cap), 0.0), cap)
-    survival = minimum(maximum(where(at.undecided, alive.value, 1.0 - hit), 0.0), 1.0)
+    knock_out = clip(where(at.undecided, out.value, (1.0 - hit) * cap), 0.0, cap)
+    survival = clip(where(at.undecided, alive.value, 1.0 - hit), 0.0, 1.0)
     at_hit = only_if(at.undecided & (absolute(terms.at_hit) > 0.0), lambda: first_touch(at, window), hit)
     flat = total(vanilla.value, knock_out, survival, at_hit)
 

@@ -8,7 +8,7 @@ skips the others.
 import math
 from typing import Any, NamedTuple
 
-from risk.kernel.maths import NORMAL_PEAK, Number, absolute, maximum, minimum, only_if, sqrt, where
+from risk.kernel.maths import NORMAL_PEAK, Number, absolute, clip, maximum, minimum, only_if, sqrt, where
 from risk.pricing.barriers.vanna_volga import Bounds, Charges, hedge_cost, smile_charges, smile_knock_out, smile_touch
 from risk.pricing.black_scholes import FARTHEST
 from risk.pricing.models import Formula
@@ -246,7 +246,7 @@ def _flat_barrier(market: Slice, terms: SingleBarrier) -> Number:
         ~(at.is_monitored & knocks_in & inside),
         lambda: european(market, _payoff(terms), market.total_vol, market.inverse_total_vol).value,
     )
-    knock_out = minimum(maximum(where(inside, vanilla, 0.0) + added, 0.0), vanilla)
+    knock_out = clip(where(inside, vanilla, 0.0) + added, 0.0, vanilla)
     knock_out = where(at.is_monitored, knock_out, at.alive * vanilla)
     knock_in = where(at.is_monitored & inside, maximum(rebate - added, 0.0), vanilla - knock_out)
     option = market.discount * where(knocks_in, knock_in, knock_out)
@@ -258,7 +258,7 @@ def _smile_barrier(market: Slice, terms: SingleBarrier) -> Number:
     added, cost = _knock_out_correction(market, terms, at, charges)
     vanilla = european(market, _payoff(terms), market.total_vol, market.inverse_total_vol)
     vanilla_cost, smile_vanilla = hedge_cost(vanilla, terms.sign, charges), smile_european(market, _payoff(terms))
-    out = minimum(maximum(where(inside, vanilla.value, 0.0) + added, 0.0), vanilla.value)
+    out = clip(where(inside, vanilla.value, 0.0) + added, 0.0, vanilla.value)
     (live, returned), cost = _survival(at), where(inside, vanilla_cost, 0.0) + cost
     bounds = Bounds.of(market, _payoff(terms), *_levels(terms))
     out = smile_knock_out(out, cost, live + returned, vanilla.value, vanilla_cost, smile_vanilla, bounds)

@@ -7,7 +7,7 @@ Structured Products. With s the total vol and x log spot, D stands for s d/ds an
 from functools import partial
 from typing import NamedTuple
 
-from risk.kernel.maths import NORMAL_PEAK, Number, absolute, exp_in_range, maximum, minimum, sqrt, where
+from risk.kernel.maths import NORMAL_PEAK, Number, absolute, clip, exp_in_range, maximum, minimum, sqrt, where
 from risk.pricing.payoffs import BlackTerm, EuropeanPayoff, always_paid, between_levels, european, smile_european
 from risk.pricing.slices import Slice, bounded_moneyness, log_vol_ratio, smile_terms
 
@@ -99,7 +99,7 @@ def smile_knock_out(
     It also gets its share of what the three hedges miss of the vanilla's own smile price.
     """
     share = (flat + TINY * weight) / (maximum(vanilla, 0.0) + TINY)
-    share = minimum(maximum(share, 0.0), 1.0)
+    share = clip(share, 0.0, 1.0)
     # That rule hands the knock-in part of the vanilla's smile premium. It fades where the knock-in is near worthless.
     rest, hit = FADE * (1.0 - share), 1.0 - weight
     handed_over = share * (smile_vanilla - vanilla) * hit * rest / sqrt(rest * rest + hit * hit + TINY)

@@ -13,7 +13,7 @@ import numpy as np
 
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
-from risk.kernel.maths import exp_in_range, log, maximum
+from risk.kernel.maths import clip, exp_in_range, log, maximum
 from risk.kernel.pointers import aligned_zeros
 from risk.kernel.simd import (
     LANES,
@@ -28,7 +28,7 @@ from risk.kernel.simd import (
     traced,
     where,
 )
-from risk.kernel.simd_normal import clip, normal_cdf_pdf
+from risk.kernel.simd_normal import normal_cdf_pdf
 from risk.pricing.asian import Fixings
 from risk.pricing.models import Batch
 from risk.pricing.monte_carlo.draws import SCRAMBLES, Design, SobolPaths

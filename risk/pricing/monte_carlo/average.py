@@ -16,9 +16,9 @@ from scipy.special import ndtr
 
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.control_flow import only_if
-from risk.kernel.maths import Number, exp_in_range
+from risk.kernel.maths import Number, clip, exp_in_range
 from risk.kernel.simd import Lanes, where
-from risk.kernel.simd_normal import clip, polynomial
+from risk.kernel.simd_normal import polynomial
 from risk.pricing.asian import Fixings, smile_vol_ratio
 from risk.pricing.black_scholes import black
 from risk.pricing.models import Batch

@@ -49,6 +49,11 @@ class Simulation(NamedTuple):
     path_value: Array | float = 0.0
 
 
+def plain_simulation(samplers: Sequence[Sampler], scenarios: int) -> Simulation:
+    """A simulation whose value is the mean of one quantity, with no control variate."""
+    return Simulation(samplers, np.zeros((len(samplers), 1, scenarios, SCRAMBLES)), lambda means: mean_of(means[0]))
+
+
 def simulated(
     simulation: Callable[[Batch, Terms], Simulation],
     choose: Callable[[Batch], Terms],

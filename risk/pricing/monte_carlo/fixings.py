@@ -7,15 +7,11 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from risk.kernel.arrays import Array
 from risk.kernel.control_flow import only_if
 from risk.kernel.maths import Number, exp_in_range
 from risk.kernel.simd import Lanes
 from risk.pricing.models import Batch, Routine
-from risk.pricing.monte_carlo.draws import SCRAMBLES
-from risk.pricing.monte_carlo.engine import Estimate, Simulation, Terms, mean_of, simulated
+from risk.pricing.monte_carlo.engine import Simulation, Terms, plain_simulation, simulated
 from risk.pricing.monte_carlo.local_vol import local_vol, local_vol_steps
 from risk.pricing.monte_carlo.lognormal import lognormal
 from risk.pricing.monte_carlo.paths import Pass, Payoff, path_design, path_sampler
@@ -68,8 +64,4 @@ def _simulation(batch: Batch, terms: Terms, payoff: Payoff, on_smile: bool) -> S
         own = payoff.terms._make(terms[name][trade] for name in payoff.terms._fields)
         its_pass = Pass(process, payoff, own, _FixingDate(spot[trade, None]), {"paid": 0})
         samplers.append(path_sampler(trade, grid, path_design(grid), [its_pass]))
-    return Simulation(samplers, np.zeros((len(grids), 1, spot.shape[1], SCRAMBLES)), _mean_paid)
-
-
-def _mean_paid(means: Array) -> Estimate:
-    return mean_of(means[0])
+    return plain_simulation(samplers, spot.shape[1])

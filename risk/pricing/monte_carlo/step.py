@@ -6,9 +6,9 @@ All of it is SIMD code. A position is the log of the price over the scenario's s
 from typing import Any, NamedTuple
 
 from risk.kernel.control_flow import Variable, each_row, only_if
-from risk.kernel.maths import exp_in_range, maximum
+from risk.kernel.maths import clip, exp_in_range, maximum
 from risk.kernel.simd import Lanes, sqrt, where
-from risk.kernel.simd_normal import clip, fast_normal_cdf, inverse_normal_cdf
+from risk.kernel.simd_normal import fast_normal_cdf, inverse_normal_cdf
 
 NO_LIMIT = 1e3  # a position that no path reaches
 IMAGE_REACH = 4.3  # total vols; a mirror image from further away weighs under 1e-16

@@ -10,9 +10,8 @@ import numpy as np
 
 from risk.kernel.arrays import Array
 from risk.kernel.control_flow import only_if
-from risk.kernel.maths import Number, exp_in_range
+from risk.kernel.maths import Number, clip, exp_in_range
 from risk.kernel.simd import Lanes, where
-from risk.kernel.simd_normal import clip
 from risk.pricing import path_payoff
 from risk.pricing.monte_carlo.paths import WEIGHT, Pass, Payoff, Process
 from risk.pricing.monte_carlo.step import NO_LIMIT, Step

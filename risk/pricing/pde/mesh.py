@@ -7,7 +7,7 @@ with the market, and no value is interpolated. Positions are ln(price / spot).
 from collections.abc import Callable, Sequence
 
 from risk.kernel.control_flow import each_index
-from risk.kernel.maths import maximum, minimum, sqrt, where
+from risk.kernel.maths import clip, maximum, minimum, sqrt, where
 from risk.kernel.simd import KernelArray, Lanes, Traced
 from risk.pricing.slices import Slice, smile_total_vol
 
@@ -39,9 +39,9 @@ class Mesh:
     ) -> None:  # fmt: skip
         self.space, self.cells, self.last = space, cells, stretches * cells
         down, up = reach(market, -1.0), reach(market, 1.0)
-        self.levels = [minimum(maximum(level, -FARTHEST_LEVEL * down), FARTHEST_LEVEL * up) for level in levels]
+        self.levels = [clip(level, -FARTHEST_LEVEL * down, FARTHEST_LEVEL * up) for level in levels]
         lower, upper = minimum(*self.levels), maximum(*self.levels)
-        lowest, middle, highest = minimum(lower, 0.0), minimum(maximum(lower, 0.0), upper), maximum(upper, 0.0)
+        lowest, middle, highest = minimum(lower, 0.0), clip(lower, 0.0, upper), maximum(upper, 0.0)
         bottom, top = lowest - down * down / (down - lowest), highest + up * up / (up + highest)
         has_two = stretches > 3.0
         self.knots = [bottom, lowest, where(has_two, middle, highest), where(has_two, highest, top), top]
@@ -93,7 +93,7 @@ class Mesh:
             at, gaps = self.position(node), self.gaps(node)
             weight, bend, squared_gap = 0.0, 0.0, 2.0 / (1.0 / (gaps[0] * gaps[0]) + 1.0 / (gaps[1] * gaps[1]))
             for side, gap, counted in zip((-1.0, 1.0), gaps, self.cells_between(node, low, high), strict=True):
-                rest = 1.0 - minimum(maximum(side * (strike - at) / gap, 0.0), 1.0)  # of the cell, past the strike
+                rest = 1.0 - clip(side * (strike - at) / gap, 0.0, 1.0)  # of the cell, past the strike
                 weight += counted * where(sign * side > 0.0, rest * rest, 1.0 - rest * rest)
                 # Quintic Hermite terms, which give the two cells the same slope and curvature in the strike here.
                 shape = squared_gap * (4.0 - 3.0 * rest) - 3.0 * gap * gap * (1.0 - rest)

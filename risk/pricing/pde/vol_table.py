@@ -13,7 +13,7 @@ import numpy as np
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
 from risk.kernel.control_flow import each_index
-from risk.kernel.maths import maximum, minimum, sqrt, where
+from risk.kernel.maths import clip, maximum, sqrt, where
 from risk.kernel.pointers import CACHE_LINE, aligned
 from risk.kernel.simd import LANES, KernelArray, Lanes, Traced, traced, width
 from risk.kernel.simd_tables import cubic_spline
@@ -62,13 +62,8 @@ def slices_in_lanes(market: Slice) -> Array:
     return table
 
 
-def local_vol_table(batch: Batch, trade: int, longest: float) -> VolTable:
-    """The table for the underlying of this trade, out to `longest` years."""
-    return next(local_vol_tables(batch, [trade], [longest]))
-
-
 def local_vol_tables(batch: Batch, trades: Sequence[int], longest: Sequence[float]) -> Iterator[VolTable]:
-    """`local_vol_table` for each of these trades. With few scenarios, many tables' smiles are read at once."""
+    """The table of each trade's underlying, out to `longest` years. With few scenarios, several are built at once."""
     together = max(TABLES_BY_SCENARIOS // batch.market.log_forward.shape[1], 1)
     for first in range(0, len(trades), together):
         these = trades[first : first + together]
@@ -175,7 +170,7 @@ class StepVariance:
     def place(self, log_moneyness: Lanes) -> Lanes:
         """The first half of `inverse`. A loop for each half lets the processor overlap more nodes."""
         even = log_moneyness / sqrt(self.squared_width + log_moneyness * log_moneyness)
-        return minimum(maximum(0.5 * NODES * even + 0.5 * (NODES - 3), 0.0), NODES - 3.000001)
+        return clip(0.5 * NODES * even + 0.5 * (NODES - 3), 0.0, NODES - 3.000001)
 
     def inverse_at(self, place: Lanes) -> Lanes:
         return cubic_spline(self.space, (0, 0), place, NODES)

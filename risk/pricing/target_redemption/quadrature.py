@@ -8,9 +8,8 @@ import numpy as np
 from risk.kernel.arrays import Array
 from risk.kernel.compiling import kernel
 from risk.kernel.control_flow import Variable, each_index, if_any, only_if
-from risk.kernel.maths import NORMAL_PEAK, exp_in_range, log, maximum, minimum, sqrt, where
+from risk.kernel.maths import NORMAL_PEAK, clip, exp_in_range, log, maximum, minimum, sqrt, where
 from risk.kernel.simd import LANES, KernelArray, Lanes, traced
-from risk.kernel.simd_normal import clip
 from risk.kernel.simd_tables import cubic_spline, row_count
 from risk.pricing.slices import SMILE_TERMS, bounded_moneyness, log_vol_ratio
 from risk.pricing.target_redemption.mesh import SinhMesh

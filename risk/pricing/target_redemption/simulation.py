@@ -6,12 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from risk.kernel.control_flow import only_if
-from risk.kernel.maths import Number, exp_in_range, log, maximum, where
+from risk.kernel.maths import Number, clip, exp_in_range, log, maximum, where
 from risk.kernel.simd import Lanes
-from risk.kernel.simd_normal import clip
 from risk.pricing.models import Batch, Routine
-from risk.pricing.monte_carlo.draws import SCRAMBLES
-from risk.pricing.monte_carlo.engine import Simulation, Terms, mean_of, simulated
+from risk.pricing.monte_carlo.engine import Simulation, Terms, plain_simulation, simulated
 from risk.pricing.monte_carlo.local_vol import local_vol, local_vol_steps
 from risk.pricing.monte_carlo.lognormal import lognormal
 from risk.pricing.monte_carlo.paths import Pass, Payoff, path_design, path_sampler
@@ -101,7 +99,7 @@ def _simulation(batch: Batch, terms: Terms, on_smile: bool, quantity: str) -> Si
         dates = RedemptionDate(spot[trade, None], *strikes, factors[:, 0], factors[:, 1], np.arange(len(gaps)), gaps)
         its_pass = Pass(process, PAYOFF, rules_of(terms, trade), dates, {quantity: 0})
         samplers.append(path_sampler(trade, grid, path_design(grid), [its_pass]))
-    return Simulation(samplers, np.zeros((len(grids), 1, spot.shape[1], SCRAMBLES)), lambda means: mean_of(means[0]))
+    return plain_simulation(samplers, spot.shape[1])
 
 
 def simulation_of(quantity: str, on_smile: bool) -> Routine:

@@ -14,7 +14,7 @@ from risk.kernel.pointers import aligned, aligned_zeros
 from risk.kernel.simd import LANES, in_lanes
 from risk.pricing.models import Batch, Routine
 from risk.pricing.pde.barrier import refined_for_the_smile
-from risk.pricing.pde.vol_table import NODES, VolTable, local_vol_table
+from risk.pricing.pde.vol_table import NODES, VolTable, local_vol_tables
 from risk.pricing.slices import SMILE_TERMS, smile_terms
 from risk.pricing.target_redemption import quadrature
 from risk.pricing.target_redemption.curves import on_value_dates, payment_factors
@@ -44,7 +44,7 @@ LEVELS_GROWTH = 1.5  # beyond that they grow by powers of this, so that scenario
 SHARP_LEVELS = 20  # jumps that need more levels are too sharp for the wide cells far from the mesh's centre
 FAR = 1e4  # in log price
 FACTORS = slice(quadrature.DISCOUNT, quadrature.GROWTH + 1)
-NO_TABLE = VolTable(np.array([0.0, 1.0]), np.empty((0, 0, 0, 0, 0)))
+NO_TABLE = VolTable(np.array([0.0, 1.0]), np.empty((0, 0, 0, NODES + 1, LANES)))  # for a flat vol
 
 
 class SolverTimes(NamedTuple):
@@ -265,12 +265,10 @@ def _solved_in(
     def taken(whole: Array) -> Array:
         return np.moveaxis(whole[chunks, ..., lanes], 1, -1).copy()
 
-    by_scenario = table.sums
     if len(table.sums):
         table = table._replace(sums=taken(table.sums))
-        by_scenario = table.by_scenario()
     part = part._replace(factors=part.factors[..., scenarios], left=part.left[scenarios])
-    solved = _solved_value(part, mesh, schedule, taken(points), taken(first), table, by_scenario)
+    solved = _solved_value(part, mesh, schedule, taken(points), taken(first), table, table.by_scenario())
     return solved.ravel()[: len(scenarios)]
 
 
@@ -291,8 +289,8 @@ def _values(batch: Batch, on_smile: bool) -> tuple[Array, Array]:
     values, spans = np.array([part.paid for part in parts]), lines.spans()
     for trades in members(np.unique(batch.surfaces, return_inverse=True)[1]) if on_smile else [np.arange(count)]:
         longest = batch.years[trades].max()
-        table = local_vol_table(batch, trades[0], longest) if on_smile and longest > NOW else NO_TABLE
-        by_scenario = table.by_scenario() if len(table.sums) else table.sums
+        table = next(local_vol_tables(batch, [trades[0]], [longest])) if on_smile and longest > NOW else NO_TABLE
+        by_scenario = table.by_scenario()
         for trade in trades:
             part, own, span = parts[trade], fixings_of[trade], spans[trade]
             if part.rules.guaranteed:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from risk.kernel import simd_normal
+from risk.kernel import maths, simd_normal
 from risk.kernel.simd import KernelArray, Lanes, from_lanes, in_lanes, load, sum_lanes, traced, where
 
 
@@ -12,7 +12,7 @@ def _all_functions(found: KernelArray, given: KernelArray, chunk: int) -> None:
     x, chance = given[chunk, 0], given[chunk, 1]
     results = *simd_normal.normal_cdf_pdf(x), simd_normal.fast_normal_cdf(x)
     for row, lanes in enumerate(
-        [*results, simd_normal.inverse_normal_cdf(chance, 1.0 - chance), simd_normal.clip(x, -1.0, 2.0)]
+        [*results, simd_normal.inverse_normal_cdf(chance, 1.0 - chance), maths.clip(x, -1.0, 2.0)]
     ):
         found[chunk, row] = lanes
 
