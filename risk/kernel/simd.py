@@ -114,6 +114,7 @@ class Traced:
         return Traced(self.builder, getattr(self.builder, instruction)(*pair))
 
     def _as_written(self, instruction: str, left: Any, right: Any) -> "Traced":
+        """Arithmetic that fuses a multiply-add only where the source has a product in a sum. See `of_width`."""
         builder, kind = self.builder, left.type
         is_product = [getattr(side, "opname", "") == "fmul" for side in (left, right)]
         if instruction not in ("add", "sub") or not any(is_product):
@@ -225,13 +226,9 @@ def _register(function: Any, result: Any, applies: Callable[[Any], bool], *patte
         found = function(*map(stand_in, called.args, values))
         if isinstance(result, types.UniTuple):
             return context.make_tuple(builder, result, [anchor.spread(lanes) for lanes in found])
-        return (
-            context.get_dummy_value()
-            if found is None
-            else anchor.spread(found)
-            if result == _LANES_TYPE
-            else found.value
-        )
+        if found is None:
+            return context.get_dummy_value()
+        return anchor.spread(found) if result == _LANES_TYPE else found.value
 
     typer.__signature__ = _ANY_ARGUMENTS  # type: ignore[attr-defined]
     type_callable(function)(lambda _context: typer)
@@ -269,6 +266,7 @@ def broadcast(number: float) -> Lanes:
 
 @traced
 def load(table: KernelArray, *index: int) -> Lanes:
+    """Consecutive elements of a table, one in each lane."""
     return table.run(*index)
 
 
@@ -279,6 +277,7 @@ def store(lanes: Lanes, table: KernelArray, *index: int) -> None:
 
 @traced
 def sum_lanes(lanes: Lanes) -> float:
+    """The sum over all lanes: a horizontal add."""
     return lanes.call(f"vector.reduce.fadd.v{LANES}f64", FLOAT, FLOAT(0.0), lanes.value)
 
 

@@ -22,7 +22,7 @@ QUANTILE_BOTTOM = (
 )  # fmt: skip
 
 
-def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+def split_horner(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     """Horner's rule, highest power first. Even and odd terms are summed apart, so that they run in parallel."""
     square, chains = x * x, list(coefficients[:2])
     for coefficient in coefficients[2:]:
@@ -39,8 +39,8 @@ def normal_cdf_pdf(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def fast_normal_cdf(x: Lanes) -> Lanes:
-    """N(x) to 2e-10, at half the cost: the tail's sixteenth root is nearly a polynomial."""
-    tail = polynomial(minimum(abs(x), 8.3), TAIL_ROOT)
+    """N(x) to 2e-10, at half the cost: the tail's sixteenth root is nearly a split_horner."""
+    tail = split_horner(minimum(abs(x), 8.3), TAIL_ROOT)
     for _ in range(4):
         tail = tail * tail
     return where(x > 0.0, 1.0 - tail, tail)
@@ -49,4 +49,4 @@ def fast_normal_cdf(x: Lanes) -> Lanes:
 def inverse_normal_cdf(below: Lanes, above: Lanes) -> Lanes:
     """The x with N(x) = `below` and 1 - N(x) = `above`, to 1e-9 relative for probabilities down to 1e-18."""
     s = sqrt(2.0 - log_in_range(clip(4.0 * below * above, 1e-18, 1.0))) - 2.0
-    return (below - above) * polynomial(s, QUANTILE_TOP) / polynomial(s, QUANTILE_BOTTOM)
+    return (below - above) * split_horner(s, QUANTILE_TOP) / split_horner(s, QUANTILE_BOTTOM)

@@ -69,14 +69,14 @@ def in_order(work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator
 
 
 def if_even(work: Callable[[Task], Outcome], tasks: Sequence[Task], sizes: Sequence[int]) -> Iterator[Outcome]:
-    """`in_order` for work that can use threads itself. If one task outweighs its share, each in turn has them."""
+    """`in_order` for work that can use threads itself. If the `sizes` are uneven, each task in turn has them all."""
     return (in_order if max(sizes, default=0) * count() <= sum(sizes) else map)(work, tasks)
 
 
 def side_by_side(first: Callable[[], Outcome], second: Callable[[], Other]) -> tuple[Outcome, Other]:
-    """Both outcomes. One's kernels use the cores that the other leaves idle while it runs Python.
+    """Run two functions at once, so that one's kernels use the cores that the other leaves idle in Python.
 
-    Each has all the threads, so under a limit they run in turn. As in turn, an error of `first` is the one raised.
+    Each has all the threads, so under a limit they run in turn. If both fail, the error of `first` is raised.
     """
     if _limit.get() or count() == 1:
         return first(), second()

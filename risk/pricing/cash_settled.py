@@ -10,6 +10,8 @@ from risk.pricing.slices import Slice
 
 
 class PaidLate(NamedTuple):
+    """The terms of a call or put that is paid after its fixing's spot date."""
+
     strike: Number
     log_strike: Number
     sign: Number

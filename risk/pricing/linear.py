@@ -8,11 +8,15 @@ from risk.pricing.slices import Slice
 
 
 class Exchange(NamedTuple):
+    """The amounts that change hands at delivery."""
+
     asset: Number  # units of the underlying received
     cash: Number  # quote currency received
 
 
 class Fixing(NamedTuple):
+    """The terms of an NDF."""
+
     strike: Number
     carry_share: Number  # the part of the carry to delivery that has accrued at the fixing's own spot date
     settles_in_base: Number

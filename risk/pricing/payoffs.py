@@ -34,6 +34,8 @@ HUGE = 1e15  # total vols; the tails' polynomials overflow soon after
 
 
 class EuropeanPayoff(NamedTuple):
+    """Pays `asset` x spot + `cash` at expiry, if spot ends on the `sign` side of the strike."""
+
     asset: Number
     cash: Number
     strike: Number

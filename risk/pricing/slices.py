@@ -49,7 +49,7 @@ def smile_terms(market: Slice) -> list[Number]:
 
 
 def vol_step_share(terms: Sequence[Number]) -> Number:
-    """How much of its usual step a difference in vol may take. A steep smile's shape turns quickly with its quotes."""
+    """The share of its usual size that a vol bump takes. A steep smile's shape changes quickly with its quotes."""
     return where((abs(terms[0]) > STEEP_SKEW) | (terms[USUAL_TERMS] != 0.0), 1 / 32, 1.0)
 
 

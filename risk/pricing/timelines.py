@@ -33,9 +33,7 @@ class Timelines(NamedTuple):
         return [slice(*ends) for ends in pairwise(self.starts.tolist())]
 
     def cut_falling_variance(self) -> None:
-        """Cap each total variance at all later ones, so that no forward variance is negative and the vol at expiry
-        holds.
-        """
+        """Cap each total variance at all later ones, so that no forward variance is negative."""
         falls = self.variance[1:] < self.variance[:-1]
         falls[self.starts[1:-1] - 1] = False
         if falls.any():

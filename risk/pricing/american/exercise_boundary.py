@@ -16,9 +16,9 @@ from risk.kernel.simd_normal import normal_cdf_pdf
 
 UPPER, LOWER = 1.0, -1.0  # exercise lies below the upper boundary, and above the lower one if there is one
 NODES, POINTS_A_NODE = 12, 12
-SETTLED = 1e-6  # a Newton step, relatively; what is left after it is about its square
+CONVERGED = 1e-6  # a Newton step, relatively; what is left after it is about its square
 MOST_ITERATIONS = 30
-RATE, PAYOUT, TOTAL_VOL, START, FLOW = range(5)  # of a case
+RATE, PAYOUT, TOTAL_VOL, START, FLOW = range(5)  # of a case; PAYOUT is the asset's yield, and FLOW rate / exp(START)
 TIME, WEIGHT, INVERSE_ROOT, ROOT_LEFT, SHARES = range(5)  # of a point; from SHARES on, each node's share in it
 
 
@@ -75,13 +75,13 @@ def _first_guess(cases: KernelArray, chunk: int, side: float, root: float) -> La
 
 
 @traced
-def _move(logs: KernelArray, chunk: int, node: int, root: float) -> Lanes:
+def _log_distance(logs: KernelArray, chunk: int, node: int, root: float) -> Lanes:
     """The log distance of the boundary at this node from its start."""
     return root * exp_in_range(logs[chunk, node])
 
 
 @traced
-def _at_point(
+def _integrands(
     slopes: KernelArray,
     logs: KernelArray,
     cases: KernelArray,
@@ -110,7 +110,7 @@ def _at_point(
 
 
 @traced
-def _miss(
+def _residual(
     system: KernelArray,
     cases: KernelArray,
     chunk: int,
@@ -123,7 +123,7 @@ def _miss(
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Write the node's residual into its row of the Newton system.
 
-    Returns the residual's derivatives by the two integrals and by the node's own `_move`.
+    Returns the residual's derivatives by the two integrals and by the node's own `_log_distance`.
     """
     rate, payout, total_vol, start, _ = _columns(cases, chunk)
     time, per_total_vol = root * root, 1.0 / (total_vol * root)
@@ -143,10 +143,10 @@ def _miss(
 
 
 @traced
-def _spread_slope(
+def _add_to_jacobian(
     system: KernelArray, slopes: KernelArray, points: KernelArray, node: int, point: int, by_held: Lanes, by_flow: Lanes
 ) -> Lanes:
-    """Add one quadrature point's terms to the Jacobian's row. Returns the derivative by the node's own `_move`."""
+    """Add one quadrature point's terms to the Jacobian's row. Returns the derivative by the node's `_log_distance`."""
     slope = by_held * slopes[point, 0] + by_flow * slopes[point, 1]
     by_log = slopes[point, 3] * (slope + by_flow * slopes[point, 2])
     for other in range(NODES):
@@ -169,18 +169,18 @@ def _rotate(system: KernelArray, pivot: int, row: int) -> None:
 def _step(logs: KernelArray, chunk: int, node: int, step: Lanes, moving: Lanes, still: Lanes) -> Lanes:
     """Take the Newton step in the lanes still `moving`. Returns 1 where this node or an earlier has not converged."""
     logs[chunk, node] += where(moving > 0.0, log(1.0 + clip(step, -0.4, 0.6)), 0.0)
-    return where(abs(step) < SETTLED, still, moving)
+    return where(abs(step) < CONVERGED, still, moving)
 
 
 @traced
-def _unless(unsettled: Lanes, lanes: Lanes) -> Lanes:
+def _nan_where(unconverged: Lanes, lanes: Lanes) -> Lanes:
     """NaN in the lanes that have not converged."""
-    return where(unsettled > 0.0, np.nan, lanes)
+    return where(unconverged > 0.0, np.nan, lanes)
 
 
 @kernel
 def _solve(logs: Array, cases: Array, side: float, roots: Array, points: Array, system: Array, slopes: Array) -> None:
-    """Newton's method. A lane stops once it has settled, so it does not depend on the others.
+    """Newton's method. A lane stops once it has converged, so it does not depend on the others.
 
     With b the boundary at a node, B that at a time t later and d the usual d1 of b against B over t, the equation is
     exp(-q) N(d1 against the strike) [upper only] + integral of exp(-q t) (q N(side d) - side (r / B - q) n(d) /
@@ -193,14 +193,14 @@ def _solve(logs: Array, cases: Array, side: float, roots: Array, points: Array, 
         moving = broadcast(1.0)
         for _ in range(MOST_ITERATIONS):
             for node in range(nodes):
-                own = _move(logs, chunk, node, roots[node])
+                own = _log_distance(logs, chunk, node, roots[node])
                 held = flows = broadcast(0.0)
                 for point in range(len(slopes)):
-                    more_held, more_flows = _at_point(slopes, logs, cases, points, chunk, node, point, side, own)
+                    more_held, more_flows = _integrands(slopes, logs, cases, points, chunk, node, point, side, own)
                     held, flows = held + more_held, flows + more_flows
-                by_held, by_flow, by_own = _miss(system, cases, chunk, node, side, roots[node], own, held, flows)
+                by_held, by_flow, by_own = _residual(system, cases, chunk, node, side, roots[node], own, held, flows)
                 for point in range(len(slopes)):
-                    by_own += _spread_slope(system, slopes, points, node, point, by_held, by_flow)
+                    by_own += _add_to_jacobian(system, slopes, points, node, point, by_held, by_flow)
                 store(load(system, node, node) + by_own * own, system, node, node)
                 for pivot in range(node):
                     _rotate(system, pivot, node)
@@ -214,4 +214,4 @@ def _solve(logs: Array, cases: Array, side: float, roots: Array, points: Array, 
             moving = still
             if sum_lanes(moving) == 0.0:
                 break
-        store(_unless(moving, load(logs, chunk, nodes - 1)), logs, chunk, nodes - 1)
+        store(_nan_where(moving, load(logs, chunk, nodes - 1)), logs, chunk, nodes - 1)

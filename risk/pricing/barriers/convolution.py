@@ -75,10 +75,10 @@ def _on_lattice(
     last = np.minimum(centres + reach + so_far / cell, high + EDGE)  # further, as the payoff may grow with the price
     first_tap, last_tap = np.floor(shifts - REACH * step_vols), shifts + REACH * step_vols + variances / cell
     nodes = np.array([first, np.maximum(last - first + 1, 0), first_tap, last_tap - first_tap + 1])
-    falls = np.zeros(variances.shape)
+    discount_falls = np.zeros(variances.shape)
     if claim.is_timed:
-        falls[: monitoring_count - 1] = -np.diff(np.exp(curves.log_discount[:monitoring_count]), axis=0)
-    steps = np.array([shifts, 1.0 / step_vols, falls]).T.copy()
+        discount_falls[: monitoring_count - 1] = -np.diff(np.exp(curves.log_discount[:monitoring_count]), axis=0)
+    steps = np.array([shifts, 1.0 / step_vols, discount_falls]).T.copy()
 
     bounds = (
         claim.table[:, LOW : HIGH + 1].T if monitoring_count == len(variances) else np.outer([-np.inf, np.inf], cell)

@@ -23,6 +23,8 @@ TAYLOR = [(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(22)] 
 
 
 class Angle(NamedTuple):
+    """An angle as its sine and cosine, so that its multiples need no trigonometric function."""
+
     sine: Number
     cosine: Number
 
@@ -34,6 +36,8 @@ class Angle(NamedTuple):
 
 
 class Damping(NamedTuple):
+    """The decay in time of one term of the sine series."""
+
     factor: Number  # exp(-frequency^2 / 2)
     fall: Number  # the next wave's over this one's
 
@@ -122,25 +126,25 @@ def _drift_weight(at: ScaledBarrier, level: Number, scale: Number) -> HedgeDual:
 
 def _add_images(at: ScaledBarrier, strike: Number, which: Any, values: Variable, survivals: Variable) -> None:
     """Add the knock-out and the probability of no hit, by Kunitomo and Ikeda's series."""
-    with each_row(at.unit, *IMAGES) as (side, widths, turned, go_on_if):
-        go_on_if(which & may_matter(widths, turned, at.high - at.low, 1.0))
-        mirror = side * widths * (at.high - at.low) + turned * where(side > 0.0, at.high, at.low)
+    with each_row(at.unit, *IMAGES) as (side, widths, reflected, go_on_if):
+        go_on_if(which & may_matter(widths, reflected, at.high - at.low, 1.0))
+        mirror = side * widths * (at.high - at.low) + reflected * where(side > 0.0, at.high, at.low)
         drift = at.carry + 0.5 * side * absolute(at.unit)
         peak = clip(drift + 2.0 * mirror, at.low, at.high)  # of the image's density in the corridor
         matters = 0.5 * (peak - drift) * (peak - drift) + 2.0 * mirror * (mirror - peak) < NEGLIGIBLE
-        with if_any(counts := which & matters & may_matter(widths, turned, at.high - at.low, 1.0)):
-            asset, cash = (_image_band(at, strike, mirror, turned, is_asset) for is_asset in (1.0, 0.0))
-            count = 1.0 - 2.0 * turned
+        with if_any(counts := which & matters & may_matter(widths, reflected, at.high - at.low, 1.0)):
+            asset, cash = (_image_band(at, strike, mirror, reflected, is_asset) for is_asset in (1.0, 0.0))
+            count = 1.0 - 2.0 * reflected
             values.set(values.get() + asset * (count * at.asset) + cash * (count * at.cash), counts)
-            survivals.set(survivals.get() + _image_band(at, at.low, mirror, turned, 0.0) * count, counts)
+            survivals.set(survivals.get() + _image_band(at, at.low, mirror, reflected, 0.0) * count, counts)
 
 
-def _image_band(at: ScaledBarrier, start: Number, mirror: Number, turned: Number, is_asset: float) -> HedgeDual:
+def _image_band(at: ScaledBarrier, start: Number, mirror: Number, reflected: Number, is_asset: float) -> HedgeDual:
     """One image's weight times its probability of ending between `start` and the upper barrier.
 
     `is_asset` is 1 for the measure with the asset as numeraire, and 0 for the risk-neutral one.
     """
-    tilt, pull, by_spot = (is_asset - 0.5) * at.unit, 2.0 * mirror * at.carry, 2.0 * turned - 1.0
+    tilt, pull, by_spot = (is_asset - 0.5) * at.unit, 2.0 * mirror * at.carry, 2.0 * reflected - 1.0
     drift = at.carry + tilt
     below, above = start - 2.0 * mirror - drift, at.high - 2.0 * mirror - drift
     low_tail, high_tail = (
@@ -149,6 +153,6 @@ def _image_band(at: ScaledBarrier, start: Number, mirror: Number, turned: Number
     )
     value = normal_band(below, low_tail, above, high_tail, floored_exp(minimum(2.0 * mirror * drift, 0.0)))
     lower, upper = (from_greeks(at.charges, x, -x - 2.0 * tilt, x, by_spot, -by_spot) for x in (below, above))
-    delta = is_asset * at.unit - 2.0 * turned * drift
-    log_weight = from_greeks(at.charges, 0.0, -2.0 * pull, 4.0 * pull, delta, 4.0 * turned * at.carry)
+    delta = is_asset * at.unit - 2.0 * reflected * drift
+    log_weight = from_greeks(at.charges, 0.0, -2.0 * pull, 4.0 * pull, delta, 4.0 * reflected * at.carry)
     return (upper.normal_cdf(value, high_tail) - lower.normal_cdf(0.0, low_tail)).weighted(log_weight)

@@ -39,7 +39,7 @@ def _values(terms: BarrierTerms, market: Slice, window: WindowMarket, *, windows
     at_hit = only_if(at.undecided & (absolute(terms.at_hit) > 0.0), lambda: first_touch(at, window), hit)
     flat = total(vanilla.value, knock_out, survival, at_hit)
 
-    # The hedges are needed at least until the window opens.
+    # The vanna-volga hedges are held at least until the window opens, so their cost weighs more than the survival.
     weight = survival + where(at.undecided, at.before, 0.0) * (1.0 - survival)
     smile_vanilla = smile_european(market, terms.payoff)
     levels = where(at.after > 0.0, -math.inf, terms.log_low), where(at.after > 0.0, math.inf, terms.log_high)
@@ -52,6 +52,7 @@ def _values(terms: BarrierTerms, market: Slice, window: WindowMarket, *, windows
 
 
 def flat_value(terms: BarrierTerms, market: Slice, window: WindowMarket) -> Number:
+    """The value at ATM vols."""
     return _values(terms, market, window)[0]
 
 
@@ -62,6 +63,7 @@ def either_value(terms: BarrierTerms, market: Slice, window: WindowMarket) -> Nu
 
 
 def _whole_life(market: Slice, terms: BarrierTerms) -> tuple[Number, Number]:
+    """`_values` for a double barrier that is monitored from now until expiry."""
     window = WindowMarket(market.log_spot, 0.0, 0.0, market.log_forward, math.inf, market.log_discount)
     return _values(terms, market, window, windows=False)
 

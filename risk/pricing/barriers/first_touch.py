@@ -51,13 +51,13 @@ def _add_images(total: Variable, up: Number, down: Number, drift: Number, intere
     # In a narrow corridor the hit is certain long before the closing, so an earlier one gives the same value.
     shrink = minimum((up + down) * (1.0 / NARROWEST), 1.0)
     up, down, drift, interest = up * (1.0 / shrink), down * (1.0 / shrink), drift * shrink, interest * shrink * shrink
-    _, widths, turned = IMAGES[:, IMAGES[0] > 0]
-    with each_row(up, (1.0, -1.0)) as (side, _), each_row(up, widths, turned) as (widths, turned, go_on_if):
+    _, widths, reflected = IMAGES[:, IMAGES[0] > 0]
+    with each_row(up, (1.0, -1.0)) as (side, _), each_row(up, widths, reflected) as (widths, reflected, go_on_if):
         near, other, towards = where(side > 0.0, up, down), where(side > 0.0, down, up), side * drift
-        distance = near + 2.0 * (widths * (near + other) + turned * other)
+        distance = near + 2.0 * (widths * (near + other) + reflected * other)
         matters = (weight > 0.0) & (near - maximum(towards, 0.0) < OUT_OF_REACH)
         go_on_if(matters := matters & ((distance - near) * (distance + near) < 2.0 * NEGLIGIBLE))
         log_weight = towards * (near - distance)
         density = floored_exp(log_weight - 0.5 * (distance - towards) * (distance - towards) - interest)
-        value = (1.0 - 2.0 * turned) * weight * touch_value(distance, towards, interest, log_weight, density)
+        value = (1.0 - 2.0 * reflected) * weight * touch_value(distance, towards, interest, log_weight, density)
         total.set(total.get() + value, matters)

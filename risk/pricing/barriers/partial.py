@@ -16,7 +16,7 @@ from risk.pricing.barriers.scaled import INSTANT, ScaledBarrier
 from risk.pricing.payoffs import floored_exp, two_normal_cdfs
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(10)
-HIGH = 0.7043  # near sqrt(1/2), but not on it: rounding would toss a date at half the life from one rule to the other
+HIGH = 0.7043  # near sqrt(1/2), but not on it: for a date at half the life, rounding would choose the rule
 # The probabilities' error is absolute, so these limits keep their digits.
 SHORTEST = 1e-4  # the share of the variance on either side of the date
 HEAVIEST = 3.0  # the log of the image's weight
@@ -47,9 +47,8 @@ class BivariateNormal:
         a_given_b, b_given_a = (a - correlation * b) * (1.0 / self.rest), (b - correlation * a) * (1.0 / self.rest)
         a_gaussian, b_gaussian, given_gaussian = (floored_exp(-0.5 * x * x) for x in (a, b, a_given_b))
         a_alone, b_alone = two_normal_cdfs(a, a_gaussian, 1.0, b, b_gaussian, 1.0)
-        not_a = two_normal_cdfs(-a, a_gaussian, 1.0, b, b_gaussian, 1.0)[
-            0
-        ]  # 1 - a_alone would lose a far strike's digits
+        # 1 - a_alone would lose a far strike's digits.
+        not_a = two_normal_cdfs(-a, a_gaussian, 1.0, b, b_gaussian, 1.0)[0]
         a_if_b, not_a_if_b = two_normal_cdfs(a_given_b, given_gaussian, 1.0, -a_given_b, given_gaussian, 1.0)
         other = where(is_high, a_given_b, sign * b)
         apart, together = minimum((a - other) * (a - other), 400.0), minimum((a + other) * (a + other), 400.0)
@@ -95,38 +94,40 @@ def add_partial(at: ScaledBarrier, which: Any, values: Variable, survivals: Vari
         """A limit of N: a part `fixed` that goes as 1 / vol, plus a part `growing` that goes as vol."""
         return from_greeks(at.charges, fixed + growing, growing - fixed, fixed + growing, by_spot, -by_spot)
 
-    def inside(turned: Number, tilt: Number) -> HedgeDual:
+    def inside(reflected: Number, tilt: Number) -> HedgeDual:
         room = where(
-            late, at.level - at.opening_carry + 2.0 * turned * carry * at.before, barrier - 2.0 * turned * mirror
+            late, at.level - at.opening_carry + 2.0 * reflected * carry * at.before, barrier - 2.0 * reflected * mirror
         )
-        facing, per_date = side - 2.0 * side * turned, 1.0 / to_date
+        facing, per_date = side - 2.0 * side * reflected, 1.0 / to_date
         growing = -tilt * where(late, facing * to_date, side)
         return limit(side * room * per_date, growing, -where(late, side * per_date, facing))
 
-    def weighted(chance: HedgeDual, turned: Number, tilt: Number, by_spot: Number) -> HedgeDual:
-        pull, drift = 2.0 * turned * carry * mirror, 2.0 * turned * (carry + tilt)
-        log_weight = from_greeks(at.charges, 0.0, -2.0 * pull, 4.0 * pull, by_spot - drift, 4.0 * turned * carry)
-        return chance.weighted(log_weight) * ((1.0 - 2.0 * turned) * floored_exp(drift * mirror))
+    def weighted(chance: HedgeDual, reflected: Number, tilt: Number, by_spot: Number) -> HedgeDual:
+        pull, drift = 2.0 * reflected * carry * mirror, 2.0 * reflected * (carry + tilt)
+        log_weight = from_greeks(at.charges, 0.0, -2.0 * pull, 4.0 * pull, by_spot - drift, 4.0 * reflected * carry)
+        return chance.weighted(log_weight) * ((1.0 - 2.0 * reflected) * floored_exp(drift * mirror))
 
-    with each_row(at.unit, (0, 1)) as (turned, _):
+    with each_row(at.unit, (0, 1)) as (reflected, _):
         with each_row(at.unit, (1, 0, 1, 0), (0, 0, 1, 1)) as (is_asset, at_barrier, _):
             for_value = pays & (capped | (at_barrier <= 0.0))
             for_survival = which & late & at.needs_survival & (at_barrier > is_asset)
             with if_any(for_value | for_survival):
                 tilt, level = (is_asset - 0.5) * at.unit, where(at_barrier > 0.0, barrier, strike)
-                above = limit((2.0 * turned * mirror - level) * (1.0 / life), tilt * life, 1.0 - turned * (2.0 / life))
+                above = limit(
+                    (2.0 * reflected * mirror - level) * (1.0 / life), tilt * life, 1.0 - reflected * (2.0 / life)
+                )
                 # Where a chance is nearly that of one event alone, its small complement is taken, to keep the digits.
                 # What that leaves over is the vanilla, or else cancels between the two levels.
-                first = where(from_vanilla & (turned + at_barrier <= 0.0), -1.0, 1.0)
-                second = where(capped & (turned > 0.0), -1.0, 1.0)
-                sign = first * second * where(late & (turned > 0.0), side, -side)
-                chance = both.below(inside(turned, tilt) * first, above * second, sign) * (first * second)
-                chance = weighted(chance, turned, tilt, is_asset * at.unit * life)
+                first = where(from_vanilla & (reflected + at_barrier <= 0.0), -1.0, 1.0)
+                second = where(capped & (reflected > 0.0), -1.0, 1.0)
+                sign = first * second * where(late & (reflected > 0.0), side, -side)
+                chance = both.below(inside(reflected, tilt) * first, above * second, sign) * (first * second)
+                chance = weighted(chance, reflected, tilt, is_asset * at.unit * life)
                 amount = where(is_asset > 0.0, at.asset, at.cash) * (1.0 - 2.0 * at_barrier)
                 values.set(values.get() + chance * amount, for_value)
                 survivals.set(survivals.get() - chance * side, for_survival)
-        with if_any(counts := which & at.needs_survival & (capped & (turned <= 0.0) | ~late)):
-            room = inside(turned, -0.5 * at.unit)
+        with if_any(counts := which & at.needs_survival & (capped & (reflected <= 0.0) | ~late)):
+            room = inside(reflected, -0.5 * at.unit)
             gaussian = floored_exp(-0.5 * room.value * room.value)
             chance = room.normal_cdf(two_normal_cdfs(room.value, gaussian, 1.0, room.value, 0.0, 0.0)[0], gaussian)
-            survivals.set(survivals.get() + weighted(chance, turned, -0.5 * at.unit, 0.0), counts)
+            survivals.set(survivals.get() + weighted(chance, reflected, -0.5 * at.unit, 0.0), counts)

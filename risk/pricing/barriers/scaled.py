@@ -15,13 +15,15 @@ OUT_OF_REACH = 9.0  # total vols
 NEGLIGIBLE = 36.0  # minus the log of a term's weight
 NARROWEST = 0.35  # total vols; the chance of staying in a narrower corridor is under 1e-17
 
-# Outwards from spot, mirrors stand at a barrier and at multiples of the corridor's width in turn. Each image has its
-# side (+1 above), its mirror's number of widths, and 1 if the barrier is added: that image is turned, and counts less.
+# The terms of the method of images, outwards from spot. Each has its side (+1 above), the number of corridor widths by
+# which it is shifted, and 1 if it is also reflected in that side's barrier. A reflected term is subtracted.
 IMAGES = np.array([(side, image // 2, image % 2) for image in range(28) for side in (-1, 1)][1:]).T
 
 
 class BarrierTerms(NamedTuple):
-    asset: Number  # this and the next four fields are a Payoff
+    """The terms of a double or window barrier. The `at_` amounts are rebates or touch payments, per unit."""
+
+    asset: Number  # this and the next four fields are a `EuropeanPayoff`
     cash: Number
     strike: Number
     log_strike: Number
@@ -34,7 +36,7 @@ class BarrierTerms(NamedTuple):
     at_hit: Number
     at_expiry_if_hit: Number
     at_expiry_if_missed: Number
-    smiles: Number
+    smiles: Number  # 1 if the trade takes the vanna-volga adjustment
 
     @property
     def payoff(self) -> EuropeanPayoff:
@@ -83,12 +85,12 @@ class ScaledBarrier(NamedTuple):
     @property
     def is_double(self) -> Any:
         """Whether both barriers are within reach."""
-        return maximum(*self._rooms()) < OUT_OF_REACH + absolute(self.unit)
+        return maximum(*self._distances()) < OUT_OF_REACH + absolute(self.unit)
 
     @property
     def side(self) -> Number:
         """+1 if the nearer barrier is above spot, else -1."""
-        below, above = self._rooms()
+        below, above = self._distances()
         return where(below < above, -1.0, 1.0)
 
     @property
@@ -96,7 +98,8 @@ class ScaledBarrier(NamedTuple):
         """The nearer barrier."""
         return where(self.side > 0.0, self.high, self.low)
 
-    def _rooms(self) -> tuple[Number, Number]:
+    def _distances(self) -> tuple[Number, Number]:
+        """The distances from the forward to the lower and the upper barrier, at their least in the window."""
         return minimum(self.opening_carry, self.carry) - self.low, self.high - maximum(self.opening_carry, self.carry)
 
 
@@ -139,6 +142,6 @@ def scale_barrier(terms: BarrierTerms, market: Slice, window: WindowMarket) -> S
     )
 
 
-def may_matter(widths: Number, turned: Number, width: Number, variance: Number) -> Any:
+def may_matter(widths: Number, reflected: Number, width: Number, variance: Number) -> Any:
     """Whether this term of the method of images, or a later one, can weigh anything for a path in the corridor."""
-    return 2.0 * widths * (widths + turned - 1.0) * (width * width) < NEGLIGIBLE * variance
+    return 2.0 * widths * (widths + reflected - 1.0) * (width * width) < NEGLIGIBLE * variance

@@ -28,7 +28,9 @@ TAYLOR_TERMS = 11  # good to rounding down to an interest of about -0.3 over the
 
 
 class SingleBarrier(NamedTuple):
-    asset: Number  # this and the next four fields are a Payoff
+    """The terms of a single barrier or touch. The `at_` amounts are rebates or touch payments, per unit."""
+
+    asset: Number  # this and the next four fields are a `EuropeanPayoff`
     cash: Number
     strike: Number
     log_strike: Number
@@ -51,13 +53,13 @@ class BarrierPosition(NamedTuple):
     scale: Number  # 1 / total vol while it is monitored
     distance: Number
     drift: Number
-    # The mirror image of spot stands for the paths that hit and come back. These two are zero unless it drifts back
-    # to the live side, as only then are they read.
+    # The reflection of spot in the barrier stands for the paths that hit and come back. Its weight is computed only
+    # where a formula reads it, and is zero elsewhere.
     weight: Number
-    mirrored: Number  # that times the image's forward
+    mirrored: Number  # the weight times the reflection's forward
 
     def density(self) -> Number:
-        """exp(-(distance - drift)^2 / 2). It is not stored, as each term computes it in the processor's idle time."""
+        """exp(-(distance - drift)^2 / 2). Computing it in each term is faster than storing it."""
         return floored_exp(-0.5 * (self.distance - self.drift) * (self.distance - self.drift))
 
 
@@ -207,6 +209,8 @@ def _pays(terms: SingleBarrier) -> Any:
 
 
 def _payments(market: Slice, terms: SingleBarrier, at: BarrierPosition) -> Number:
+    """The present value of the rebates and touch payments, at the ATM vol."""
+
     def survival() -> Number:
         live, returned = _survival(at)
         return live + returned
@@ -216,6 +220,7 @@ def _payments(market: Slice, terms: SingleBarrier, at: BarrierPosition) -> Numbe
 
 
 def _smile_payments(market: Slice, terms: SingleBarrier, at: BarrierPosition, charges: Charges) -> Number:
+    """`_payments` with the vanna-volga adjustment."""
     (live, returned), side = _survival(at), terms.side
     spread, density = -side * market.total_vol, at.density()
     cost = hedge_cost(BlackTerm(live, 0.0, at.distance - at.drift, spread, density, density), -side, charges)
@@ -236,8 +241,9 @@ def _smile_touch(market: Slice, terms: SingleBarrier) -> Number:
 
 
 def _flat_barrier(market: Slice, terms: SingleBarrier) -> Number:
+    """The present value at the ATM vol, with rebates. A knock-in is the vanilla less the knock-out."""
     at, inside, knocks_in = _position(market, terms), _is_inside(terms), terms.knocks_in > 0.0
-    # Such a knock-in has the tails that its rebate needs among its own.
+    # This knock-in's formula already has the normal CDFs that its rebate needs, so the rebate is folded into it.
     has_tails = at.is_monitored & knocks_in & inside & (terms.sign * terms.side > 0.0)
     rebate = where(has_tails, maximum(terms.at_expiry_if_missed, 0.0), 0.0)
     added = _knock_out_correction(market, terms, at, None, rebate)[0]
@@ -254,6 +260,7 @@ def _flat_barrier(market: Slice, terms: SingleBarrier) -> Number:
 
 
 def _smile_barrier(market: Slice, terms: SingleBarrier) -> Number:
+    """The present value with the vanna-volga adjustment, with rebates."""
     at, inside, charges = _position(market, terms), _is_inside(terms), smile_charges(market)
     added, cost = _knock_out_correction(market, terms, at, charges)
     vanilla = european(market, _payoff(terms), market.total_vol, market.inverse_total_vol)

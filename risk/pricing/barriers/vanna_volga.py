@@ -53,7 +53,7 @@ def hedge_cost(piece: BlackTerm, sign: Number, charges: Charges) -> Number:
     return NORMAL_PEAK * (charges.vega * vega - charges.vanna * sign * turn + charges.volga * volga)
 
 
-def _held_between(base: Number, change: Number, cap: Number) -> Number:
+def _smoothly_bounded(base: Number, change: Number, cap: Number) -> Number:
     """base + change, eased so as to stay between 0 and `cap`: a hard limit would leave a kink in the Greeks."""
     room = maximum(where(change > 0.0, cap - base, base), 0.0)
     scale = 1.0 / (room + absolute(change) + TINY)
@@ -81,13 +81,13 @@ class Bounds(NamedTuple):
     def of_no_touch(cls, market: Slice, log_low: Number, log_high: Number) -> "Bounds":
         return cls.of(market, always_paid(market, 1.0), log_low, log_high)
 
-    def held(self, flat: Number, adjusted: Number, vanilla: Number, smile_vanilla: Number) -> Number:
-        """The `adjusted` value, eased to within the bounds around the `flat` value's share of them."""
+    def applied(self, flat: Number, adjusted: Number, vanilla: Number, smile_vanilla: Number) -> Number:
+        """The `adjusted` value, bounded smoothly by zero and the replication on the smile."""
         tails = maximum(vanilla - self.flat, 0.0), maximum(smile_vanilla - self.smile, 0.0)
         # Where the smile's tail beyond the barrier is much the fatter, the flat value leaves no room to ease in.
         room = (tails[1] - tails[0]) * (tails[1] - tails[0]) / (tails[0] + tails[1] + TINY)
         base = self.smile * minimum(maximum(flat, 0.0) / (self.flat + room + TINY), 1.0)
-        return _held_between(base, adjusted - base, self.smile)
+        return _smoothly_bounded(base, adjusted - base, self.smile)
 
 
 def smile_knock_out(
@@ -104,7 +104,7 @@ def smile_knock_out(
     rest, hit = FADE * (1.0 - share), 1.0 - weight
     handed_over = share * (smile_vanilla - vanilla) * hit * rest / sqrt(rest * rest + hit * hit + TINY)
     adjusted = share * smile_vanilla + weight * (cost - share * vanilla_cost) - handed_over
-    return bounds.held(flat, adjusted, vanilla, smile_vanilla)
+    return bounds.applied(flat, adjusted, vanilla, smile_vanilla)
 
 
 def smile_touch(
@@ -114,6 +114,6 @@ def smile_touch(
 
     The smile changes the probability of a hit, and leaves its expected discount factor alone.
     """
-    adjusted = bounds.held(survival, survival + weight * cost, 1.0, 1.0)
+    adjusted = bounds.applied(survival, survival + weight * cost, 1.0, 1.0)
     discount_to_hit = (at_hit + UNLIKELY * discount) / (1.0 - survival + UNLIKELY)
     return adjusted, at_hit + (survival - adjusted) * discount_to_hit

@@ -14,7 +14,7 @@ from risk.pricing.barriers.quadrature import TAIL, Zone, boundary_layer, each_no
 from risk.pricing.barriers.scaled import IMAGES, NARROWEST, ScaledBarrier, may_matter
 from risk.pricing.payoffs import floored_exp, normal_band, two_normal_cdfs
 
-FARTHEST_STRIKE = 12.0  # total vols; a vanilla beyond it is too small to have shares
+FARTHEST_STRIKE = 12.0  # total vols; a vanilla beyond it is too small for the knock-out's share of it to matter
 
 
 def add_window(at: ScaledBarrier, which: Any, values: Variable, survivals: Variable) -> None:
@@ -33,10 +33,10 @@ def add_window(at: ScaledBarrier, which: Any, values: Variable, survivals: Varia
     with each_node(start, where(which, end, start), zones) as (z, weight):
         counts, asset, chance = which & (weight > 0.0), at.asset * exp_in_range(at.unit * z), Variable(at.unit, ZERO)
         with if_any(single := counts & ~is_double):
-            chance.set(_short_of_one_barrier(at, z), single)
-        with if_any(double := counts & is_double), each_row(at.unit, *IMAGES) as (side, widths, turned, go_on_if):
-            go_on_if(matters := double & may_matter(widths, turned, at.high - at.low, at.during))
-            chance.set(chance.get() + _image(at, z, side, widths, turned), matters)
+            chance.set(_survival_of_one_barrier(at, z), single)
+        with if_any(double := counts & is_double), each_row(at.unit, *IMAGES) as (side, widths, reflected, go_on_if):
+            go_on_if(matters := double & may_matter(widths, reflected, at.high - at.low, at.during))
+            chance.set(chance.get() + _image(at, z, side, widths, reflected), matters)
         paid = Variable(at.unit, HedgeDual.of(where(z > at.strike, asset + at.cash, 0.0)))
         with if_any(closes_early := counts & has_payoff & (at.after > 0.0)):
             paid.set(_rest_of_life(at, z, asset), closes_early)
@@ -52,7 +52,7 @@ def _boundary_layer(at: ScaledBarrier, level: Number, side: float) -> Zone:
     return boundary_layer(last, -side, -room / at.before, room, at.before * at.during, at.during)
 
 
-def _short_of_one_barrier(at: ScaledBarrier, z: Number) -> HedgeDual:
+def _survival_of_one_barrier(at: ScaledBarrier, z: Number) -> HedgeDual:
     """The probability of no hit on one barrier, given z.
 
     It is E[1 - exp(-slope y); y > 0], where y is the normally distributed distance from the barrier at the opening.
@@ -69,15 +69,15 @@ def _short_of_one_barrier(at: ScaledBarrier, z: Number) -> HedgeDual:
     return inside.normal_cdf(opened, tail) - outside.normal_cdf(returned, tail).weighted(log_weight)
 
 
-def _image(at: ScaledBarrier, z: Number, side: Number, widths: Number, turned: Number) -> HedgeDual:
+def _image(at: ScaledBarrier, z: Number, side: Number, widths: Number, reflected: Number) -> HedgeDual:
     """One image's term in the probability of no hit on two barriers, given z.
 
     It is E[exp(slope (y - zero)); low < y < high], where y is log spot at the opening.
     """
     level, shift = where(side > 0.0, at.high, at.low), side * widths * (at.high - at.low)
     mean, smoothing = at.opening_carry + at.before * z, sqrt(at.before * at.during)
-    slope = where(turned > 0.0, level - at.carry + shift - z, -shift) * (2.0 / at.during)
-    zero = where(turned > 0.0, level + shift, z + at.carry - shift)
+    slope = where(reflected > 0.0, level - at.carry + shift - z, -shift) * (2.0 / at.during)
+    zero = where(reflected > 0.0, level + shift, z + at.carry - shift)
     below, above = (at.low - mean) * (1.0 / smoothing), (at.high - mean) * (1.0 / smoothing)
     low_tail = floored_exp(minimum(slope * (at.low - zero) - 0.5 * below * below, 0.0))
     high_tail = floored_exp(minimum(slope * (at.high - zero) - 0.5 * above * above, 0.0))
@@ -89,7 +89,7 @@ def _image(at: ScaledBarrier, z: Number, side: Number, widths: Number, turned: N
     )
     value = normal_band(lower.value, low_tail, upper.value, high_tail, floored_exp(minimum(log_weight.value, 0.0)))
     return (upper.normal_cdf(value, high_tail) - lower.normal_cdf(0.0, low_tail)).weighted(log_weight) * (
-        1.0 - 2.0 * turned
+        1.0 - 2.0 * reflected
     )
 
 

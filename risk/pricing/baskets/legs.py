@@ -28,6 +28,7 @@ StepShare = Callable[[Slice, Terms], Array]
 
 
 def basket_routine(name: str, value: Undiscounted, step_share: StepShare | None = None) -> Routine:
+    """The routine that values an option on several prices, and shares its P&L among the legs."""
     return Routine(
         name,
         partial(_own_steps, value),
@@ -50,6 +51,7 @@ def _discounted(value: Undiscounted, market: Slice, terms: Terms, elapsed: Array
 
 
 def _today(value: Undiscounted, step_share: StepShare | None, batch: Batch) -> Terms:
+    """Today's slices and value, from which each scenario's steps start."""
     today = _slices(batch)
     values = _discounted(value, Slice(*today), batch.terms, np.zeros(today.shape[1:3]))
     steps = {"step_share": step_share(Slice(*today), batch.terms)} if step_share else {}
@@ -57,6 +59,7 @@ def _today(value: Undiscounted, step_share: StepShare | None, batch: Batch) -> T
 
 
 def _own_steps(value: Undiscounted, batch: Batch) -> tuple[Array, Array]:
+    """Each leg's share of the change from today's value: the mean of its two steps."""
     terms, moved = batch.terms, _slices(batch)
     today, prices = np.moveaxis(terms["todays_slices"], 1, 0)[..., None], np.arange(moved.shape[2])
     place, total = terms["place"][:, None], np.zeros((moved.shape[1], moved.shape[3]))

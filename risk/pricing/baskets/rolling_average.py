@@ -22,21 +22,21 @@ SAMPLED = 24  # at most this many fixings stand for all in the part of the resid
 ROOT_HALF = math.sqrt(0.5)
 
 
-def _shares(terms: Terms) -> Array:
+def _weights(terms: Terms) -> Array:
     """Each price's weight in the average: options x prices x 1."""
     is_open = np.arange(terms["owners"].shape[1]) < terms["fixings"][:, None]
     reads = (terms["owners"][:, None] == np.arange(terms["lives"].shape[1])[:, None]) & is_open[:, None]
     return (reads.sum(axis=2) * terms["weight"][:, None])[..., None]
 
 
-def _run(terms: Terms, elapsed: Array, forwards: Array, total_vols: Array, is_normal: bool) -> Array:
+def _values(terms: Terms, elapsed: Array, forwards: Array, total_vols: Array, is_normal: bool) -> Array:
     left = np.maximum(terms["lives"] - elapsed, 0.0)[..., None]
     vols = np.divide(total_vols, np.sqrt(left), out=np.zeros(total_vols.shape), where=left > 0)
     times = np.maximum(terms["times"] - np.take_along_axis(elapsed, terms["owners"], 1), 0.0)
     places = np.take_along_axis(terms["positions"], terms["owners"], 1)
     links = np.maximum(terms["correlation"], 1e-12)[:, None] ** np.diff(places, prepend=0.0).clip(0)
     amounts, out = forwards * terms["weight"][:, None, None], np.empty((len(times), forwards.shape[2]))
-    _conditioned(
+    _curran_values(
         amounts, vols, times, terms["owners"], links, terms["fixings"], terms["strike"], terms["sign"], is_normal, out
     )
     return out
@@ -44,24 +44,24 @@ def _run(terms: Terms, elapsed: Array, forwards: Array, total_vols: Array, is_no
 
 def _lognormal(market: Slice, terms: Terms, elapsed: Array) -> Array:
     """Every contract's smile is read at the moneyness at which the open fixings break even."""
-    moneyness = terms["strike"][:, None] / (_shares(terms) * market.forward).sum(axis=1)
+    moneyness = terms["strike"][:, None] / (_weights(terms) * market.forward).sum(axis=1)
     log_strikes = market.log_forward + np.log(np.maximum(moneyness, 1e-9))[:, None]
-    return _run(terms, elapsed, market.forward, smile_total_vol(market, log_strikes), False)
+    return _values(terms, elapsed, market.forward, smile_total_vol(market, log_strikes), False)
 
 
 def _normal(market: Slice, terms: Terms, elapsed: Array) -> Array:
     """The average of normal prices is normal, so Bachelier's formula prices it."""
-    total_vol = _run(terms, elapsed, np.ones(market.forward.shape), market.total_vol, True)
-    forward, inverse = (_shares(terms) * market.forward).sum(axis=1), 1.0 / np.maximum(total_vol, SMALLEST_TOTAL_VOL)
+    total_vol = _values(terms, elapsed, np.ones(market.forward.shape), market.total_vol, True)
+    forward, inverse = (_weights(terms) * market.forward).sum(axis=1), 1.0 / np.maximum(total_vol, SMALLEST_TOTAL_VOL)
     return bachelier(forward, terms["strike"][:, None], total_vol, inverse, terms["sign"][:, None])
 
 
 @kernel
-def _conditioned(
+def _curran_values(
     amounts: Array, vols: Array, times: Array, owners: Indices, links: Array, fixings: Indices, strikes: Array,
-    signs: Array, only_deviation: bool, out: Array,
+    signs: Array, only_stdev: bool, out: Array,
 ) -> None:  # fmt: skip
-    """Undiscounted values, or with `only_deviation` the standard deviation of the average's linear part.
+    """Undiscounted values, or with `only_stdev` the standard deviation of the average's linear part.
 
     Given the one normal draw z that drives that part, the average is almost known. Taking it as known gives a closed
     form (Curran 1994; Rogers and Shi 1995). What variance is left adds half of itself, times the average's density at
@@ -88,16 +88,16 @@ def _conditioned(
                 later = (later + amount[i] * vol[i]) * link[i]
                 mean, variance = mean + amount[i], variance + amount[i] * loading[i]
                 certain += amount[i] * (loading[i] == 0.0)
-            deviation = math.sqrt(variance)
-            if only_deviation or math.isnan(deviation):
-                out[option, scenario] = deviation
+            stdev = math.sqrt(variance)
+            if only_stdev or math.isnan(stdev):
+                out[option, scenario] = stdev
                 continue
-            if deviation == 0.0 or strike <= certain:
+            if stdev == 0.0 or strike <= certain:
                 out[option, scenario] = max(sign * (mean - strike), 0.0)
                 continue
             for i in range(count):
-                loading[i] /= deviation
-            root, slope = math.log(strike / mean) * mean / deviation, 1.0
+                loading[i] /= stdev
+            root, slope = math.log(strike / mean) * mean / stdev, 1.0
             for _ in range(60):  # Newton's method on a convex function: the log of the average given z
                 total = slope = 0.0
                 for i in range(count):

@@ -35,9 +35,11 @@ def spread_values(
     Durrleman 2003, Pricing and hedging spread options). The trapezoid rule takes it to about ten digits.
     """
     # With a negative strike, a call is a put on the reversed spread, whose strike is positive.
-    turned = strike < 0
+    is_reversed = strike < 0
     pairs = (first, second), (second, first), (first_vol, second_vol), (second_vol, first_vol), (sign, -sign)
-    inputs = np.broadcast_arrays(*(np.where(turned, other, own) for own, other in pairs), np.abs(strike), correlation)
+    inputs = np.broadcast_arrays(
+        *(np.where(is_reversed, other, own) for own, other in pairs), np.abs(strike), correlation
+    )
     columns = np.array(inputs, float).reshape(len(inputs), -1)
     has_one_driver = (np.abs(columns[-1]) == 1) & ~np.isnan(columns).any(axis=0)
     values, integrals = np.empty(len(has_one_driver)), np.empty(np.count_nonzero(~has_one_driver))
@@ -80,6 +82,7 @@ def _with_one_driver(inputs: Array) -> Array:
 
 @kernel
 def _integrate(inputs: Array, out: Array) -> None:
+    """The trapezoid rule over the second price's normal draw, for each column of `inputs`."""
     for at in range(len(out)):
         first, second, first_vol, second_vol, sign, strike, correlation = inputs[:, at]
         if not first + second + first_vol + second_vol > 0.0:
@@ -113,7 +116,7 @@ def _lognormal(market: Slice, terms: Terms, _elapsed: Array) -> Array:
     return spread_values(*_weighted(market, terms), *vols, strike, correlation, sign)
 
 
-def _deviation(of_sides: Array, correlation: Array) -> Array:
+def _spread_stdev(of_sides: Array, correlation: Array) -> Array:
     """The standard deviation of the difference, from those of its sides (options x 2 x scenarios)."""
     one, two = np.moveaxis(of_sides, 1, 0)
     return np.sqrt((one - two) ** 2 + 2 * (1 - correlation) * one * two)
@@ -122,14 +125,15 @@ def _deviation(of_sides: Array, correlation: Array) -> Array:
 def _step_share(is_normal: bool, market: Slice, terms: Terms) -> Array:
     """Greeks take shorter steps where the spread moves much less than its sides do."""
     of_sides = market.total_vol * terms["weights"][:, :, None] * (1.0 if is_normal else market.forward)
-    share = _deviation(of_sides, terms["correlation"][:, None]) / np.maximum(of_sides.max(axis=1), SMALLEST_TOTAL_VOL)
+    wider = np.maximum(of_sides.max(axis=1), SMALLEST_TOTAL_VOL)
+    share = _spread_stdev(of_sides, terms["correlation"][:, None]) / wider
     return np.clip(share[:, 0] / NARROW, SHORTEST_STEP, 1.0)
 
 
 def _normal(market: Slice, terms: Terms, _elapsed: Array) -> Array:
     """The difference of two normal prices is normal, so Bachelier's formula prices it."""
     strike, correlation, sign = (terms[name][:, None] for name in ("strike", "correlation", "sign"))
-    total_vol = _deviation(market.total_vol * terms["weights"][:, :, None], correlation)
+    total_vol = _spread_stdev(market.total_vol * terms["weights"][:, :, None], correlation)
     first, second = _weighted(market, terms)
     return bachelier(first - second, strike, total_vol, 1.0 / np.maximum(total_vol, SMALLEST_TOTAL_VOL), sign)
 

@@ -3,7 +3,7 @@
 Z is the normal variate that moves the average most. Exercising whenever the average's mean given Z is beyond the strike
 has an exact value (Curran 1994; Rogers and Shi 1995), a little below the option's. The gap is nearly a multiple of the
 average's conditional variance, which is exact too and serves as a control variate. Only the rest of the gap is
-simulated, on fixings that are pooled into a few groups.
+simulated, on fixings that are pooled into a few groups. A fixing's loading is the covariance of its log with Z.
 """
 
 from functools import lru_cache, partial
@@ -44,7 +44,7 @@ WIDEST_CONTROLLED = 1.0  # total vol at expiry; beyond it the control variate is
 FINER = 1 / 400  # of the usual target, since accuracy comes cheap here
 GAUSS_SHARES, GAUSS_WEIGHTS = (0.5 - 0.15**0.5, 0.5, 0.5 + 0.15**0.5), (5 / 18, 8 / 18, 5 / 18)
 NEWTON_STEPS, MOST_ORDERS = 7, 100
-TOTAL_VOL, LIFT, PART, POWER, GROWTH = range(5)  # of each fixing
+TOTAL_VOL, LOADING, PART, POWER, GROWTH = range(5)  # of each fixing
 Z, SCALE, CURVATURE, KNOWN = range(4)  # of each trade
 STRIKE, SIGN, CONTROLLED = range(3)
 
@@ -75,6 +75,7 @@ def _pools(schedule: bytes, most: int) -> _Pools:
 
 
 def _arithmetic(batch: Batch, terms: Terms) -> Simulation:
+    """The exact part on all fixings, and the samplers of the remaining gap on pooled ones."""
     due, discount = Fixings(batch), batch.market.discount
     lines, count = due.lines, discount.shape[1]
     most = np.where(terms["controlled"], POOLS * np.maximum(terms["paths"] // PATHS_A_POOLING, 1), len(lines.trade))
@@ -117,19 +118,20 @@ def _conditioned(
 
 
 @traced
-def _lifted(steps: KernelArray, chunk: int, at: int, variance: Lanes, root: float, lift: Lanes) -> Lanes:
+def _add_loading(steps: KernelArray, chunk: int, at: int, variance: Lanes, root: float, loading: Lanes) -> Lanes:
     steps[chunk, at, TOTAL_VOL] = total_vol = sqrt(abs(variance) + TINY_VARIANCE)
-    steps[chunk, at, LIFT] = lift = lift + total_vol * root
-    return lift
+    steps[chunk, at, LOADING] = loading = loading + total_vol * root
+    return loading
 
 
 @traced
 def _given_z(
     steps: KernelArray, amounts: KernelArray, chunk: int, at: int, z: Lanes, mean: Lanes, moment: Lanes
 ) -> tuple[Lanes, Lanes]:
-    lift = steps[chunk, at, LIFT]
-    steps[chunk, at, PART] = part = amounts[chunk, at] * exp_in_range(lift * (z - 0.5 * lift))
-    return mean + part, moment + part * lift
+    """Add one fixing to the average's mean given Z, and to that mean's derivative in Z."""
+    loading = steps[chunk, at, LOADING]
+    steps[chunk, at, PART] = part = amounts[chunk, at] * exp_in_range(loading * (z - 0.5 * loading))
+    return mean + part, moment + part * loading
 
 
 @traced
@@ -150,21 +152,22 @@ def _exercised(
     sign: float,
 ) -> Lanes:
     """One fixing's term of Curran's bound. Also stores what the control variate and the paths need of it."""
-    lift, share = steps[chunk, at, LIFT], steps[chunk, at, PART] / mean
+    loading, share = steps[chunk, at, LOADING], steps[chunk, at, PART] / mean
     steps[chunk, at, POWER], steps[chunk, at, GROWTH] = share, exp_in_range(variance[chunk, at])
-    steps[chunk, at, PART] = share * exp_in_range(0.5 * (lift * lift - variance[chunk, at]))
-    return amounts[chunk, at] * normal_cdf_pdf(sign * (lift - z))[0]
+    steps[chunk, at, PART] = share * exp_in_range(0.5 * (loading * loading - variance[chunk, at]))
+    return amounts[chunk, at] * normal_cdf_pdf(sign * (loading - z))[0]
 
 
 @traced
 def _series_term(steps: KernelArray, chunk: int, at: int, term: Lanes, later: Lanes) -> tuple[Lanes, Lanes]:
+    """Add one fixing to a term of the series for the control variate's mean."""
     power = steps[chunk, at, POWER]
-    steps[chunk, at, POWER] = power * steps[chunk, at, LIFT]
+    steps[chunk, at, POWER] = power * steps[chunk, at, LOADING]
     return term + power * steps[chunk, at, GROWTH] * (2.0 * later + power), later + power
 
 
 @traced
-def _if_it_counts(term: Lanes) -> Lanes:
+def _zero_if_negligible(term: Lanes) -> Lanes:
     return where(abs(term) > 1e-17, term, 0.0)
 
 
@@ -189,9 +192,9 @@ def _condition(
     for chunk in range(len(steps)):
         for trade in range(len(contracts)):
             first, end = starts[trade], starts[trade + 1]
-            lift = before = z = mean = moment = exercised = broadcast(0.0)
+            loading = before = z = mean = moment = exercised = broadcast(0.0)
             for at in range(first, end):
-                lift = _lifted(steps, chunk, at, load(variance, chunk, at) - before, roots[at], lift)
+                loading = _add_loading(steps, chunk, at, load(variance, chunk, at) - before, roots[at], loading)
                 before = load(variance, chunk, at)
             for _ in range(NEWTON_STEPS):
                 mean = moment = broadcast(0.0)
@@ -205,7 +208,7 @@ def _condition(
                 term = later = broadcast(0.0)
                 for back in range(end - first):
                     term, later = _series_term(steps, chunk, end - 1 - back, term, later)
-                term = _if_it_counts(term * factor)
+                term = _zero_if_negligible(term * factor)
                 if sum_lanes(term) == 0.0:
                     break
                 spread, factor = spread + term, -factor / order
@@ -216,13 +219,13 @@ def _condition(
 def _fix(
     steps: KernelArray, chunk: int, at: int, lane: int, draw: Lanes, *sums: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    """Advance the bridge to the next fixing, and add its price times lift^0 to lift^3 to the four sums."""
-    total_vol, lift, part = (steps[chunk, at, column, lane] for column in (TOTAL_VOL, LIFT, PART))
+    """Advance the bridge to the next fixing, and add its price times loading^0 to loading^3 to the four sums."""
+    total_vol, loading, part = (steps[chunk, at, column, lane] for column in (TOTAL_VOL, LOADING, PART))
     bridge = sums[0] + total_vol * draw
     price = part * exp_in_range(bridge)
-    once = price * lift
-    twice = once * lift
-    return bridge, sums[1] + price, sums[2] + once, sums[3] + twice, sums[4] + twice * lift
+    once = price * loading
+    twice = once * loading
+    return bridge, sums[1] + price, sums[2] + once, sums[3] + twice, sums[4] + twice * loading
 
 
 @traced
@@ -230,7 +233,7 @@ def _gap(found: KernelArray, chunk: int, trade: int, lane: int, m0: Lanes, m1: L
     """One path's gap between the option and the bound, less the control variate.
 
     The gap is the integral of (average - strike) n(Z) from the path's exercise point to the bound's. There the log of
-    the average is nearly a cubic in Z, whose coefficients are the cumulants of the lifts.
+    the average is nearly a cubic in Z, whose coefficients are the cumulants of the loadings.
     """
     z, scale, curvature = (found[chunk, trade, column, lane] for column in (Z, SCALE, CURVATURE))
     inverse = 1.0 / m0

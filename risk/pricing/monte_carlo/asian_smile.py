@@ -39,16 +39,20 @@ def _prepare(batch: Batch, lognormal: Routine) -> Terms:
     chosen["steepness"] = steps_for_the_smile(batch)
     prepared, unit = _with_terms(batch, chosen), batch.market.discount * batch.market.spot
     fine, error = LOCAL_VOL_LESS_LOGNORMAL.value(prepared)
-    found = {"offset": (fine - _coarse(prepared)) / unit, "error": error / unit, "at_stake": _at_stake(batch)}
+    found = {
+        "offset": (fine - _coarse(prepared)) / unit,
+        "error": error / unit,
+        "smile_exposure": _smile_exposure(batch),
+    }
     return chosen | {name: table[:, 0] for name, table in found.items()}
 
 
 def _value(batch: Batch, lognormal: Routine) -> tuple[Array, Array]:
-    terms, at_stake = batch.terms, _at_stake(batch)
+    terms, smile_exposure = batch.terms, _smile_exposure(batch)
     values, errors = lognormal.value(_with_terms(batch, {"paths": terms["lognormal_paths"]}))
     if not terms["heeds_local_vol"].any():
         return values, errors
-    share = 2.0 * at_stake / (at_stake + terms["at_stake"][:, None] + NOTHING)  # one today
+    share = 2.0 * smile_exposure / (smile_exposure + terms["smile_exposure"][:, None] + NOTHING)  # one today
     unit = batch.market.discount * batch.market.spot * share
     added = _coarse(batch) + unit * (terms["offset"] * ~terms["for_greeks"])[:, None]
     least = 0.0 if terms["is_geometric"].any() else _exercise_value(batch)
@@ -56,6 +60,7 @@ def _value(batch: Batch, lognormal: Routine) -> tuple[Array, Array]:
 
 
 def _coarse(batch: Batch) -> Array:
+    """What local vol adds, on the few paths and steps that scenarios and Greeks take."""
     terms, is_steep = batch.terms, batch.terms["steepness"] > 1
     fewest = np.where(terms["for_greeks"] | is_steep, FEWEST_FINE_PATHS, FEWEST_PATHS)
     # On a steep smile the paths of two scenarios part at the spikes of local vol, so their noise does not cancel.
@@ -68,8 +73,8 @@ def _coarse(batch: Batch) -> Array:
     return LOCAL_VOL_LESS_LOGNORMAL.value(_with_terms(batch, coarse))[0]
 
 
-def _at_stake(batch: Batch) -> Array:
-    """A measure that vanishes with the smile or with the option's time value, as the offset must."""
+def _smile_exposure(batch: Batch) -> Array:
+    """A size that vanishes with the smile or with the option's time value. It scales the offset in scenarios."""
     market = batch.market
     wings = (smile_total_vol(market, market.log_forward + side * market.total_vol) for side in (-1.0, 1.0))
     smile = sum((wing - market.total_vol) ** 2 for wing in wings)

@@ -18,7 +18,7 @@ from risk.kernel.arrays import Array, Indices
 from risk.kernel.control_flow import only_if
 from risk.kernel.maths import Number, clip, exp_in_range
 from risk.kernel.simd import Lanes, where
-from risk.kernel.simd_normal import polynomial
+from risk.kernel.simd_normal import split_horner
 from risk.pricing.asian import Fixings, smile_vol_ratio
 from risk.pricing.black_scholes import black
 from risk.pricing.models import Batch
@@ -45,17 +45,19 @@ PAID, WEIGHTS, PAID_LOGNORMAL = range(3)
 
 
 class Average(NamedTuple):
-    """Prices are over spot."""
+    """An Asian's terms in one scenario. Prices are divided by spot."""
 
     is_geometric: Number
     fixed: Number  # the past fixings' part of the average, or of its log
     strike: Number
     sign: Number
-    width: Number
+    width: Number  # over which the payoff's kink is rounded
     hedge: Number = 0.0  # forwards sold against each option, as a control variate on which both processes agree
 
 
 class AverageDate(NamedTuple):
+    """One fixing: its weight, and the control variate's vanillas that expire on it."""
+
     weight: Number
     is_last: Number
     vanillas: Number = 0.0  # options that expire on this date, sold against the Asian
@@ -64,6 +66,8 @@ class AverageDate(NamedTuple):
 
 
 class AverageState(NamedTuple):
+    """A path's running average."""
+
     prices: Lanes = 0.0  # the new fixings' part of the average
     logs: Lanes = 0.0
     paid: Lanes = 0.0  # undiscounted
@@ -92,7 +96,7 @@ def _rounded_gain(gain: Lanes, width: Lanes) -> Lanes:
     """max(gain, 0) with its kink rounded, so that gamma is smooth. The bias is of fourth order in the width."""
     reach = REACH * width
     share = gain * (1.0 / reach)
-    return 0.5 * (gain + where(abs(gain) < reach, reach * polynomial(share * share, ROUNDED_SIZE), abs(gain)))
+    return 0.5 * (gain + where(abs(gain) < reach, reach * split_horner(share * share, ROUNDED_SIZE), abs(gain)))
 
 
 AVERAGE = Payoff(_advance, AverageState(), Average, AverageDate)
@@ -138,32 +142,32 @@ def _average_terms(batch: Batch, terms: Terms, trade: int) -> Average:
     return Average(is_geometric, fixed, terms["strike"][trade] / spot, terms["sign"][trade], terms["width"][trade])
 
 
-class _Strip(NamedTuple):
-    """Vanillas that stand in for Asians, as dates x trades x scenarios, and each Asian's chance of exercise."""
+class _VanillaStrip(NamedTuple):
+    """The control variate's vanillas, as dates x trades x scenarios. `hedge` is each Asian's chance of exercise."""
 
     amounts: Array
-    spreads: Array  # each price's standard deviation over that of the average
+    relative_stdevs: Array  # each price's standard deviation over that of the average
     log_forwards: Array
     log_strikes: Array
     total_vols: Array  # under the lognormal process
     hedge: Array
 
 
-def _strip(weights: Array, log_forwards: Array, variances: Array, strike: Array, sign: Array) -> _Strip:
+def _vanilla_strip(weights: Array, log_forwards: Array, variances: Array, strike: Array, sign: Array) -> _VanillaStrip:
     """Each vanilla is struck as many standard deviations out as the Asian. Their vega is spread over time as its is."""
     left = np.cumsum(weights[::-1], axis=0)[::-1]
     shares = -np.diff(left * left, axis=0, append=0.0)  # of each date's variance in that of the average
     log_forward = sum(weights * log_forwards)
     total_vols, average_vol = np.sqrt(variances), np.sqrt(sum(shares * variances)) + NO_WIDTH
-    away = (np.log(strike) - log_forward) / average_vol
+    stdevs_out = (np.log(strike) - log_forward) / average_vol
     cover = LEAST_COVER + (1.0 - LEAST_COVER) * (average_vol / (total_vols[-1] + NO_WIDTH)) ** 2
     amounts = cover * shares * total_vols / average_vol * np.exp(log_forward - log_forwards)
-    log_strikes = log_forwards + np.clip(away, -FARTHEST, FARTHEST) * total_vols
-    spreads = total_vols / average_vol * np.exp(log_forwards - log_forward)
-    return _Strip(amounts, spreads, log_forwards, log_strikes, total_vols, ndtr(-sign * away))
+    log_strikes = log_forwards + np.clip(stdevs_out, -FARTHEST, FARTHEST) * total_vols
+    relative_stdevs = total_vols / average_vol * np.exp(log_forwards - log_forward)
+    return _VanillaStrip(amounts, relative_stdevs, log_forwards, log_strikes, total_vols, ndtr(-sign * stdevs_out))
 
 
-def _smile_premium(strip: _Strip, smile_vols: Array) -> Array:
+def _smile_premium(strip: _VanillaStrip, smile_vols: Array) -> Array:
     """The strip's undiscounted value at these total vols, less its lognormal value."""
     forwards, strikes = np.exp(strip.log_forwards), np.exp(strip.log_strikes)
     moneyness = strip.log_forwards - strip.log_strikes
@@ -175,6 +179,7 @@ def _smile_premium(strip: _Strip, smile_vols: Array) -> Array:
 
 
 def _smile_simulation(batch: Batch, terms: Terms) -> Simulation:
+    """Each Asian under local vol less the same at its strike's vol, on the same draws."""
     (schedules, lines), market = _schedules(batch, terms), batch.market
     on_smile = local_vol(batch, lines, blur=terms.get("blur"))
     lines.variance[:] *= (smile_vol_ratio(batch) ** 2)[lines.trade]
@@ -187,19 +192,19 @@ def _smile_simulation(batch: Batch, terms: Terms) -> Simulation:
     weights = (np.concatenate([its.dates.weight for its in schedules])[padded] * (date < counts))[..., None]
     points = np.concatenate([at + 1 + its.arrivals for its, at in zip(schedules, lines.starts, strict=False)])
     open_share, strike, sign, width = (terms[name][:, None] for name in ("open_share", "smile_strike", "sign", "width"))
-    strip = _strip(weights, lines.log_forward[points[padded]], lines.variance[points[padded]], strike, sign)
+    strip = _vanilla_strip(weights, lines.log_forward[points[padded]], lines.variance[points[padded]], strike, sign)
     smiles = batch.smiles(lines.trade[points], np.maximum(lines.years[points], EARLIEST))
     moneyness = (strip.log_strikes - strip.log_forwards).swapaxes(0, 1)[(date < counts).T]
     premiums = open_share * _smile_premium(strip, smile_total_vol(smiles, smiles.log_forward + moneyness)[padded])
-    widths = width / open_share * strip.spreads + NO_WIDTH  # so that a single fixing cancels exactly
+    widths = width / open_share * strip.relative_stdevs + NO_WIDTH  # so that a single fixing cancels exactly
     vanillas = strip.amounts * open_share, np.exp(strip.log_strikes) / market.spot, widths
     for trade, (schedule, count) in enumerate(zip(schedules, counts, strict=True)):
         own = (table[:count, trade] for table in vanillas)
         dates = AverageDate(schedule.dates.weight * open_share[trade], schedule.dates.is_last, *own)
-        hedged = _average_terms(batch, terms, trade)._replace(hedge=strip.hedge[trade])
+        its_terms = _average_terms(batch, terms, trade)._replace(hedge=strip.hedge[trade])
         passes = [
-            Pass(on_smile, AVERAGE, hedged, dates, {"paid": PAID, WEIGHT: WEIGHTS}),
-            Pass(at_strikes_vol, AVERAGE, hedged, dates, {"paid": PAID_LOGNORMAL}),
+            Pass(on_smile, AVERAGE, its_terms, dates, {"paid": PAID, WEIGHT: WEIGHTS}),
+            Pass(at_strikes_vol, AVERAGE, its_terms, dates, {"paid": PAID_LOGNORMAL}),
         ]
         samplers.append(path_sampler(trade, schedule.grid, schedule.design, passes, batch.scenarios_read[trade]))
     return _simulation(batch, samplers, market.discount * premiums)

@@ -31,11 +31,9 @@ STEP_COUNTS = np.array([1, 2, 4, 8, 16, 32])
 STRAIGHT_ENOUGH = 1e-4  # total vols by which the mean path may bend away from the steps, on average
 OPTION_MARGIN = 0.7  # options aim this far under the target: VaR is a small difference of their values
 PATHS_BESIDE = 4096  # beside a continuous barrier the price needs few paths, and gamma more
-CLOSE = 0.12  # total vols
-STEP_IN_INTERVALS, STEP_IN_DISTANCES = (
-    0.01,
-    0.0025,
-)  # beside a barrier, Greeks need steps well inside one interval's total vol
+CLOSE = 0.12  # total vols within which spot is beside a barrier
+# Beside a barrier, Greeks need steps well inside the total vol between two monitoring dates.
+STEP_IN_INTERVALS, STEP_IN_DISTANCES = 0.01, 0.0025
 SAME_TIME = 1e-9  # years
 UNSEEN_SHARE = 0.03  # of the most that a hit can change: what a rare path is taken to be worth
 CONTINUOUS = -1  # as a monitoring count
@@ -191,6 +189,7 @@ def _steps_needed(batch: Batch, trades: Indices, start: Array, end: Array) -> ND
 
 
 def _simulation(batch: Batch, terms: Terms, on_smile: bool) -> Simulation:
+    """Each trade's sampler: full paths, or conditional Monte Carlo for monitoring dates on a flat vol."""
     schedules, in_asset = _schedules(terms, batch.elapsed), terms["hit_in_asset"].astype(bool)
     further_steps = terms["local_vol_steps"].tolist() if on_smile else [0] * len(schedules)
     grids = [time_grid(schedule.shares, steps) for schedule, steps in zip(schedules, further_steps, strict=True)]
@@ -223,11 +222,11 @@ def _simulation(batch: Batch, terms: Terms, on_smile: bool) -> Simulation:
         else:
             design = _discrete_design(schedule.shares.tobytes(), count, int(terms["reach"][trade]), claim.is_timed)
             samplers.append(discrete.sampler(claim, curves, design, count))
-    is_rough = [
+    may_miss_a_hit = [
         bool(sampler) and (on_smile or schedule.monitoring_count != CONTINUOUS or steps > 1)
         for sampler, schedule, steps in zip(samplers, schedules, terms["steps"].tolist(), strict=True)
     ]
-    return Simulation(samplers, sums, payoff.estimate, payoff.unseen * np.array(is_rough)[:, None])
+    return Simulation(samplers, sums, payoff.estimate, payoff.undrawn_path_value * np.array(may_miss_a_hit)[:, None])
 
 
 @lru_cache(maxsize=2048)
@@ -276,7 +275,7 @@ class _BatchPayoffs:
             d2 = (market.log_forward - log_levels[0]) / total_vol - 0.5 * total_vol
             self.vanilla = asset_and_cash(asset * market.forward, cash, sign * (d2 + total_vol), sign * d2, ndtr)
         at_stake = np.abs(self.vanilla) + np.abs(self.at_hit) + np.abs(amounts[3:]).sum(axis=0)[:, None]
-        self.unseen = UNSEEN_SHARE * at_stake * (self.alive & (market.total_vol > 0))
+        self.undrawn_path_value = UNSEEN_SHARE * at_stake * (self.alive & (market.total_vol > 0))
 
     def estimate(self, means: Array) -> Estimate:
         """Values from the means. The vanilla is the control variate: its exact value x the share that survives."""
@@ -323,6 +322,8 @@ def _value(batch: Batch, routine: Routine, on_smile: bool) -> tuple[Array, Array
 
 @dataclass
 class _WithoutSmile:
+    """A batch whose smiles are flat at the ATM vol."""
+
     batch: Batch
 
     def __getattr__(self, name: str) -> Any:

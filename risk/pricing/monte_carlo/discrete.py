@@ -1,7 +1,7 @@
 """Discretely monitored barriers, by conditional Monte Carlo (Glasserman 2004, chapter 7).
 
-A path is a Brownian bridge plus one normal variate Z, which shifts the log price at each date by `lift` x Z. Given the
-bridge, the path survives for an interval of Z, and the payoff's integral over that interval has a closed form.
+A path is a Brownian bridge plus one normal variate Z, which shifts the log price at each date by `loading` x Z. Given
+the bridge, the path survives for an interval of Z, and the payoff's integral over that interval has a closed form.
 """
 
 import numpy as np
@@ -29,10 +29,10 @@ from risk.pricing.path_payoff import (
 )
 from risk.pricing.timelines import increments
 
-# The log price is mean + bridge + lift x Z. The last two are the Z that meets each barrier where the bridge is zero.
-TOTAL_VOL, INVERSE_LIFT, TO_LOW, TO_HIGH = range(4)
+# The log price is mean + bridge + loading x Z. The last two are the Z that meets each barrier where the bridge is zero.
+TOTAL_VOL, INVERSE_LOADING, TO_LOW, TO_HIGH = range(4)
 REACHES = (0.5, 1.4)  # total vols from spot to the barrier
-HALF_LIVES = (0.1, 0.5, np.inf)  # of the lift's share in a step, for each reach; in shares of the window
+HALF_LIVES = (0.1, 0.5, np.inf)  # of Z's share in a step's variance, for each reach; in shares of the window
 WIDE = (1.6, 1.3, 1.3)
 TAIL_WEIGHT = 0.1  # of the unmonitored step to expiry
 
@@ -55,16 +55,18 @@ def design(points: Array, monitoring_count: int, reach: int, is_timed: bool) -> 
 def sampler(claim: Claim, curves: Curves, design: Design, monitoring_count: int) -> Sampler:
     """One trade's sampler. The first `monitoring_count` time points are monitoring dates; expiry may follow them."""
     total_vol = np.sqrt(np.maximum(increments(curves.variance), TINY_VARIANCE))
-    inverse_lift = 1.0 / (total_vol * np.sqrt(np.frombuffer(design.clock))[:, None]).cumsum(axis=0)
-    levels = [(claim.table[:, side] - curves.mean) * inverse_lift for side in (LOW, HIGH)]
+    inverse_loading = 1.0 / (total_vol * np.sqrt(np.frombuffer(design.clock))[:, None]).cumsum(axis=0)
+    levels = [(claim.table[:, side] - curves.mean) * inverse_loading for side in (LOW, HIGH)]
     levels[0][monitoring_count:], levels[1][monitoring_count:] = -np.inf, np.inf
-    steps, last_mean = np.array([total_vol, inverse_lift, *levels]).T.copy(), curves.mean[-1]
-    falls = -np.diff(np.exp(curves.log_discount[:monitoring_count].T), axis=1).copy() if claim.is_timed else steps
+    steps, last_mean = np.array([total_vol, inverse_loading, *levels]).T.copy(), curves.mean[-1]
+    discount_falls = (
+        -np.diff(np.exp(curves.log_discount[:monitoring_count].T), axis=1).copy() if claim.is_timed else steps
+    )
 
     def add(sums: Array, draws: SobolPaths) -> None:
         _add_paths(sums, draws.normals, draws.weights, steps, claim.table, last_mean, claim.pays, claim.has_cash_legs)
         if claim.is_timed and monitoring_count > 1:
-            _add_timing(sums, *draws, steps, falls)
+            _add_timing(sums, *draws, steps, discount_falls)
 
     return Sampler(design, add)
 
@@ -76,23 +78,25 @@ def _walk(
     """Advance one step. Returns the bridge, and the lowest and highest Z for which the path has survived."""
     bridge, lowest, highest = state
     bridge = bridge + steps[case, step, TOTAL_VOL] * normals[point, step]
-    low, high = (steps[case, step, side] - bridge * steps[case, step, INVERSE_LIFT] for side in (TO_LOW, TO_HIGH))
+    low, high = (steps[case, step, side] - bridge * steps[case, step, INVERSE_LOADING] for side in (TO_LOW, TO_HIGH))
     return bridge, maximum(low, lowest), minimum(high, highest)
 
 
 @traced
-def _chance(lowest: Lanes, highest: Lanes) -> Lanes:
+def _survival(lowest: Lanes, highest: Lanes) -> Lanes:
     return fast_normal_cdf(maximum(highest, lowest)) - fast_normal_cdf(lowest)
 
 
 @traced
-def _paid_beyond(claims: KernelArray, case: int, centre: Lanes, lift: float, level: Lanes) -> Lanes:
-    return TerminalPayoff(claims, case, centre, lift).beyond(level)
+def _paid_beyond(claims: KernelArray, case: int, centre: Lanes, loading: float, level: Lanes) -> Lanes:
+    return TerminalPayoff(claims, case, centre, loading).beyond(level)
 
 
 @traced
-def _levels(claims: KernelArray, case: int, centre: Lanes, lift: float, *bounds: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    ending = TerminalPayoff(claims, case, centre, lift)
+def _levels(
+    claims: KernelArray, case: int, centre: Lanes, loading: float, *bounds: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    ending = TerminalPayoff(claims, case, centre, loading)
     return ending.strike, *ending.ends(*bounds)
 
 
@@ -115,17 +119,17 @@ def _add_paths(
                 for step in range(count):
                     bridge, _, highest = _walk(normals, steps, point, case, step, bridge, lowest, highest)
             if pays:
-                centre, lift = bridge + last_mean[case], 1.0 / steps[case, count - 1, INVERSE_LIFT]
-                strike, start, end = _levels(claims, case, centre, lift, lowest, highest)
-                whole = _paid_beyond(claims, case, centre, lift, strike)
-                part = _paid_beyond(claims, case, centre, lift, start) if has_start else whole
+                centre, loading = bridge + last_mean[case], 1.0 / steps[case, count - 1, INVERSE_LOADING]
+                strike, start, end = _levels(claims, case, centre, loading, lowest, highest)
+                whole = _paid_beyond(claims, case, centre, loading, strike)
+                part = _paid_beyond(claims, case, centre, loading, start) if has_start else whole
                 if has_end:
-                    part -= _paid_beyond(claims, case, centre, lift, end)
+                    part -= _paid_beyond(claims, case, centre, loading, end)
                 add_to(sums, VANILLA, case, weight * whole)
                 add_to(sums, SURVIVING, case, weight * part)
             if cash:
                 add_to(sums, WEIGHT, case, weight)
-                add_to(sums, SURVIVAL, case, weight * _chance(lowest, highest))
+                add_to(sums, SURVIVAL, case, weight * _survival(lowest, highest))
 
 
 @traced
@@ -134,15 +138,17 @@ def _kept_if_past(past: Lanes, new: Lanes, old: Lanes) -> Lanes:
 
 
 @kernel
-def _add_timing(sums: Array, normals: Array, uniforms: Array, weights: Array, steps: Array, falls: Array) -> None:
+def _add_timing(
+    sums: Array, normals: Array, uniforms: Array, weights: Array, steps: Array, discount_falls: Array
+) -> None:
     """Add TIMING, for a payment at the hit. Each path samples one interval between monitoring dates at random."""
-    gaps = float(falls.shape[1])
+    gaps = float(discount_falls.shape[1])
     for point in range(len(normals)):
         for case in range(len(steps)):
             bridge, fall, lowest, highest = broadcast(0.0), broadcast(0.0), broadcast(-np.inf), broadcast(np.inf)
-            for step in range(falls.shape[1]):
+            for step in range(discount_falls.shape[1]):
                 to_go = load(uniforms, point, 0) * gaps - float(step)
                 bridge, low, high = _walk(normals, steps, point, case, step, bridge, lowest, highest)
                 lowest, highest = _kept_if_past(to_go, low, lowest), _kept_if_past(to_go, high, highest)
-                fall = _kept_if_past(to_go, broadcast(falls[case, step]), fall)
-            add_to(sums, TIMING, case, load(weights, point) * _chance(lowest, highest) * fall * gaps)
+                fall = _kept_if_past(to_go, broadcast(discount_falls[case, step]), fall)
+            add_to(sums, TIMING, case, load(weights, point) * _survival(lowest, highest) * fall * gaps)

@@ -30,14 +30,14 @@ Words = NDArray[np.int64]
 
 
 class Design(NamedTuple):
-    """The random inputs of a path: a Brownian bridge, and `loose` extra normals that get the best Sobol dimensions.
+    """The random inputs of a path: a Brownian bridge, and `extra` further normals that get the best Sobol dimensions.
 
     `clock` holds the lengths of the bridge's steps, as the bytes of floats. For importance sampling, the first variates
     have the standard deviations `widths` and are weighted back, so that rare paths are drawn more often.
     """
 
     clock: bytes
-    loose: int = 0
+    extra: int = 0
     widths: tuple[float, ...] = ()
 
     @property
@@ -51,23 +51,23 @@ class SobolPaths(NamedTuple):
     normals: Array
     """Points x rows x scrambles. The first rows are the bridge's steps over the roots of their lengths: adding
     sqrt(length / total) Z to each, for one more standard normal Z, makes them independent standard normals.
-    The last rows are the loose normals."""
-    uniforms: Array  # the loose ones, as probabilities
+    The last rows are the extra normals."""
+    uniforms: Array  # the extra ones, as probabilities
     weights: Array  # points x scrambles
 
 
 @lru_cache(maxsize=48)
 def draw(design: Design, seed: int, first_point: int, points: int) -> SobolPaths:
     """The paths of `points` Sobol points, starting at `first_point`."""
-    rows, mixes, scales, widening = _plan(design)
-    normals, weights = aligned_zeros(points, design.steps + 1 + design.loose, SCRAMBLES), np.empty((points, SCRAMBLES))
+    rows, bridge, scales, widening = _bridge_plan(design)
+    normals, weights = aligned_zeros(points, design.steps + 1 + design.extra, SCRAMBLES), np.empty((points, SCRAMBLES))
     words = _sobol(max(1 << len(rows).bit_length(), 64), first_point, points)
-    _build(normals, weights, rows, mixes, scales, widening, words, _keys(len(rows), seed))
+    _build(normals, weights, rows, bridge, scales, widening, words, _keys(len(rows), seed))
     return SobolPaths(normals, ndtr(normals[:, design.steps + 1 :]), weights)
 
 
 @lru_cache(maxsize=1024)
-def _plan(design: Design) -> tuple[NDArray[np.intp], Array, Array, float]:
+def _bridge_plan(design: Design) -> tuple[NDArray[np.intp], Array, Array, float]:
     """The order in which the bridge is built. Returns four things.
 
     For each Sobol dimension: the rows (left, new, right); and the right row's share, the conditional standard deviation
@@ -76,16 +76,16 @@ def _plan(design: Design) -> tuple[NDArray[np.intp], Array, Array, float]:
     times = np.concatenate([[0.0], np.cumsum(np.frombuffer(design.clock))])
     middles, spans = (times[:-1] + times[1:]).tolist(), [(0, design.steps)]
     at = times.tolist()
-    rows, mixes = [(0, design.steps + 1 + number, 0) for number in range(design.loose)], [(0.0, 1.0)] * design.loose
+    rows, bridge = [(0, design.steps + 1 + number, 0) for number in range(design.extra)], [(0.0, 1.0)] * design.extra
     for left, right in spans:  # breadth first, as the list grows
         if right - left > 1:
             new = bisect_left(middles, at[left] + at[right] - 1e-12, left + 1, right - 1)
             share = (at[new] - at[left]) / (at[right] - at[left])
             rows.append((left, new, right))
-            mixes.append((share, math.sqrt(share * (at[right] - at[new]))))
+            bridge.append((share, math.sqrt(share * (at[right] - at[new]))))
             spans += (left, new), (new, right)
     widths = np.array((design.widths + (1.0,) * len(rows))[: len(rows)])
-    shares, step_vols = np.reshape(mixes, (-1, 2)).T
+    shares, step_vols = np.reshape(bridge, (-1, 2)).T
     table = np.column_stack([shares, step_vols * widths, 0.5 * (1.0 - widths**2)])
     return np.array(rows, np.intp).reshape(-1, 3), table, 1.0 / np.sqrt(np.diff(times)), float(widths.prod())
 
@@ -129,10 +129,10 @@ def _variate(words: KernelArray, keys: KernelArray, point: int, dimension: int) 
 
 @traced
 def _place(
-    normals: KernelArray, mixes: KernelArray, point: int, dimension: int, left: int, new: int, right: int, z: Lanes
+    normals: KernelArray, bridge: KernelArray, point: int, dimension: int, left: int, new: int, right: int, z: Lanes
 ) -> Lanes:
     """Set one point of the bridge between its neighbours. Returns the variate's term of the log importance weight."""
-    share, total_vol, tilt = (mixes[dimension, column] for column in (SHARE, TOTAL_VOL, TILT))
+    share, total_vol, tilt = (bridge[dimension, column] for column in (SHARE, TOTAL_VOL, TILT))
     normals[point, new] = normals[point, left] * (1.0 - share) + normals[point, right] * share + total_vol * z
     return tilt * z * z
 
@@ -144,8 +144,16 @@ def _weigh(weights: KernelArray, point: int, log_weight: Lanes, widening: float)
 
 @kernel
 def _build(
-    normals: Array, weights: Array, rows: Words, mixes: Array, scales: Array, widening: float, words: Words, keys: Words
+    normals: Array,
+    weights: Array,
+    rows: Words,
+    bridge: Array,
+    scales: Array,
+    widening: float,
+    words: Words,
+    keys: Words,
 ) -> None:
+    """Fill `normals` by Brownian bridge construction, and `weights` with the importance weights."""
     for point in range(len(normals)):
         for dimension in range(len(rows)):  # apart, so that the processor overlaps these long chains
             store(_variate(words, keys, point, dimension), normals, point, rows[dimension, 1])
@@ -154,7 +162,7 @@ def _build(
         store(log_weight, normals, point, len(scales))
         for dimension in range(len(rows)):
             left, new, right = rows[dimension, 0], rows[dimension, 1], rows[dimension, 2]
-            log_weight += _place(normals, mixes, point, dimension, left, new, right, load(normals, point, new))
+            log_weight += _place(normals, bridge, point, dimension, left, new, right, load(normals, point, new))
         _weigh(weights, point, log_weight, widening)
         for step in range(len(scales)):
             store((load(normals, point, step + 1) - load(normals, point, step)) * scales[step], normals, point, step)

@@ -99,6 +99,7 @@ def add_to(sums: KernelArray, quantity: int, case: int, amounts: Lanes) -> None:
 
 
 def mean_of(means: Array) -> Estimate:
+    """The mean over all scrambles."""
     mean = means.sum(axis=-1) / SCRAMBLES
     return Estimate(mean, means - mean[..., None])
 
@@ -130,7 +131,7 @@ class _Run:
                 sharing[sampler.design, self.seeds[trade], self.points[trade], last].append((trade, sampler.add))
                 self.points[trade] = last
         for (design, seed, first, last), trades in sharing.items():
-            stride = max(DRAWS_AT_A_TIME // (SCRAMBLES * (design.steps + 1 + design.loose)), FEWEST_POINTS_AT_A_TIME)
+            stride = max(DRAWS_AT_A_TIME // (SCRAMBLES * (design.steps + 1 + design.extra)), FEWEST_POINTS_AT_A_TIME)
             for start in range(first, last, stride):
                 draws = draw(design, seed, start, min(stride, last - start))
                 for trade, add in trades:

@@ -95,6 +95,7 @@ def path_sampler(
 
 @cache
 def _kernel(move: Stages, payoff: Payoff) -> Callable[..., None]:
+    """The compiled loop for one process and one payoff."""
     simulate = traced(update_wrapper(partial(_simulate, move, payoff), _simulate))
 
     def run(

@@ -18,7 +18,7 @@ from risk.pricing.monte_carlo.step import NO_LIMIT, Step
 from risk.pricing.path_payoff import SURVIVAL, SURVIVING, TIMING, VANILLA, Claim
 
 
-class Terms(NamedTuple):
+class SurvivalTerms(NamedTuple):
     """asset x price / spot + cash is paid on surviving paths that end between `pay_low` and `pay_high`."""
 
     asset: Number
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 
 
 class BarrierDate(NamedTuple):
-    """Ones and zeros."""
+    """What is true of one date of a barrier trade, as ones and zeros."""
 
     is_monitored: Number
     is_monitored_before: Number  # continuously, since the date before
@@ -41,12 +41,14 @@ class BarrierDate(NamedTuple):
 
 
 class SurvivalState(NamedTuple):
+    """A path so far: its probability of no hit, and what it has earned."""
+
     survival: Lanes = 1.0
     paid: Lanes = 0.0  # undiscounted
     timing: Lanes = 0.0  # as in `Claim`
 
 
-def _advance(state: SurvivalState, step: Step, terms: Terms) -> tuple[Lanes, SurvivalState]:
+def _advance(state: SurvivalState, step: Step, terms: SurvivalTerms) -> tuple[Lanes, SurvivalState]:
     move, date = step.move, step.date
     has_barrier = (terms.low > -NO_LIMIT) | (terms.high < NO_LIMIT)
     always, expires = has_barrier & (date.is_monitored_before > 0.0), step.arrives & (date.is_expiry > 0.0)
@@ -63,7 +65,7 @@ def _advance(state: SurvivalState, step: Step, terms: Terms) -> tuple[Lanes, Sur
     return end, SurvivalState(survival, paid, state.timing + state.survival * timing)
 
 
-def _timing(step: Step, terms: Terms, is_continuous: Lanes) -> Lanes:
+def _timing(step: Step, terms: SurvivalTerms, is_continuous: Lanes) -> Lanes:
     """The step's integral of the probability of surviving it against the fall of the discount factor."""
     before, after = step.log_discounts
 
@@ -78,7 +80,7 @@ def _timing(step: Step, terms: Terms, is_continuous: Lanes) -> Lanes:
     return only_if(is_continuous, at_a_moment, exp_in_range(before) - exp_in_range(after))
 
 
-SURVIVOR = Payoff(_advance, SurvivalState(), Terms, BarrierDate)
+SURVIVOR = Payoff(_advance, SurvivalState(), SurvivalTerms, BarrierDate)
 
 
 def survival_passes(process: Process, claim: Claim, dates: BarrierDate, *, is_smooth: bool) -> list[Pass]:
@@ -88,9 +90,9 @@ def survival_passes(process: Process, claim: Claim, dates: BarrierDate, *, is_sm
     paying: tuple[Array, Array] = np.where(sign > 0, strike, -NO_LIMIT), np.where(sign > 0, NO_LIMIT, strike)
     wanted = []
     if claim.pays:
-        wanted.append((Terms(asset, cash, *paying, -NO_LIMIT, NO_LIMIT, 0.0, 0.0), {"paid": VANILLA}))
-        wanted.append((Terms(asset, cash, *paying, low, high, 0.0, is_smooth), {"paid": SURVIVING}))
+        wanted.append((SurvivalTerms(asset, cash, *paying, -NO_LIMIT, NO_LIMIT, 0.0, 0.0), {"paid": VANILLA}))
+        wanted.append((SurvivalTerms(asset, cash, *paying, low, high, 0.0, is_smooth), {"paid": SURVIVING}))
     if claim.has_cash_legs:
         sums = {"survival": SURVIVAL, "timing": TIMING, WEIGHT: path_payoff.WEIGHT}
-        wanted.append((Terms(0.0, 0.0, -NO_LIMIT, NO_LIMIT, low, high, claim.is_timed, is_smooth), sums))
+        wanted.append((SurvivalTerms(0.0, 0.0, -NO_LIMIT, NO_LIMIT, low, high, claim.is_timed, is_smooth), sums))
     return [Pass(process, SURVIVOR, terms, dates, sums) for terms, sums in wanted]

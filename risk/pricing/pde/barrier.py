@@ -51,6 +51,7 @@ def refined_for_the_smile(batch: Batch) -> dict[str, NDArray[Any]]:
 
 
 def _values(batch: Batch) -> tuple[Array, Array]:
+    """Lay out the batch's meshes, time steps and local-vol tables, and run the solver on each underlying."""
     terms, markets = batch.terms, slices_in_lanes(batch.market)
     count, scenarios = batch.market.log_forward.shape
     terms = {**terms, **{name: terms[name] * terms.get("for_the_smile", 1) for name in ("cells", "refinement")}}

@@ -2,7 +2,7 @@
 
 A trade is up to three claims: its option, knocked out; one unit if there is no hit; and what paying at the hit is worth
 over paying at expiry. Each is solved beside its replication at expiry, which ignores all earlier hits. The smile gives
-the replication's exact value, so it serves as a control, and no knock-out can be worth more.
+the replication's exact value, so it is a control variate, and no knock-out can be worth more.
 """
 
 from functools import partial
@@ -87,6 +87,7 @@ def _value(
     sums: KernelArray, by_scenario: KernelArray, mesh_space: KernelArray, matrices: KernelArray, swept: KernelArray,
     row: KernelArray, values: KernelArray, out: KernelArray, chunk: int, trade: int, states: Any,
 ) -> None:  # fmt: skip
+    """Solve one trade's claims on a coarse and a fine mesh, extrapolate, and add them up to its present value."""
     terms = SolverTerms(*(all_terms[trade, field] for field in range(len(SolverTerms._fields))))
     market = Slice(*(markets[chunk, trade, field] for field in range(len(Slice._fields))))
     first, steps, stretches, cells = (sizes.item(trade, size) for size in (FIRST_TIME, STEPS, STRETCHES, CELLS))
@@ -118,7 +119,9 @@ def _value(
             least = RESOLUTION * (absolute(payoff.asset) * market.spot * market.total_vol + jump) + 1e-30
             claimed, replicated = solved.get()
             value = where(
-                ~is_timing & (terms.has_control > 0.0), _controlled(claimed, replicated, exact, least), claimed
+                ~is_timing & (terms.has_control > 0.0),
+                _with_control_variate(claimed, replicated, exact, least),
+                claimed,
             )
             for number, variable in enumerate(found):
                 variable.set(value, ~is_hit & (claim >= float(number)) & (claim <= float(number)))
@@ -132,7 +135,7 @@ def _value(
     out[chunk, trade] = market.discount * at_expiry + now + 0.0 * market.log_forward  # lets a NaN market through
 
 
-def _controlled(knock_out: Lanes, replication: Lanes, exact: Lanes, least: Lanes) -> Lanes:
+def _with_control_variate(knock_out: Lanes, replication: Lanes, exact: Lanes, least: Lanes) -> Lanes:
     """The knock-out, corrected for the error in the solved replication, and between zero and the exact one.
 
     The correction is whole where a hit is remote, and fades with the square of the share that is not knocked out.
@@ -150,7 +153,7 @@ def _controlled(knock_out: Lanes, replication: Lanes, exact: Lanes, least: Lanes
 
 
 class _TradeTimes:
-    """A trade's times, and the term structures at them. Those are tilted to meet the trade's own at its expiry."""
+    """A trade's time steps, and the term structures at them, adjusted to match its own forward and discount factor."""
 
     def __init__(
         self, times: KernelArray, places: KernelArray, table: tuple[Any, Any, Any], last: Traced,
@@ -234,6 +237,7 @@ class _Solver:
         return claim, replication
 
     def _start(self, payoff: EuropeanPayoff) -> None:
+        """Set the values at expiry."""
         mesh, market, last = self.mesh, self.market, self.timeline.last
         is_cut = self.timeline.is_checked(last)
         low, high = where(is_cut, self.low, -np.inf), where(is_cut, self.high, np.inf)
@@ -241,7 +245,9 @@ class _Solver:
         interest = self.timeline.interest(last)
         with each_index(mesh.last + 1) as node:
             paid = (payoff.asset * market.spot * exp(mesh.position(node)) + payoff.cash) * mesh.space[WEIGHT, node]
-            knocked = only_if(self.is_timing & is_cut, lambda: (1.0 - self._alive(node)) * self._gain(node, interest))
+            knocked = only_if(
+                self.is_timing & is_cut, lambda: (1.0 - self._alive(node)) * self._early_payment_gain(node, interest)
+            )
             with each_index(self.states) as state:
                 self.values[2 * state, node], self.values[2 * state + 1, node] = paid + knocked, paid
 
@@ -250,15 +256,16 @@ class _Solver:
         with each_index(self.mesh.last + 1) as node:
             at = self.mesh.position(node)
             alive = where((at > self.low) & (at < self.high), 1.0, 0.0) if is_for_a_step else self._alive(node)
-            gain = only_if(self.is_timing & (alive < 1.0), lambda: self._gain(node, interest))
+            gain = only_if(self.is_timing & (alive < 1.0), lambda: self._early_payment_gain(node, interest))
             with each_index(self.states) as state:
                 self.values[2 * state, node] = alive * self.values[2 * state, node] + (1.0 - alive) * gain
 
     def _alive(self, node: Traced) -> Lanes:
+        """The share of a node's two cells that lies between the barriers."""
         (below, above), counted = self.mesh.gaps(node), self.mesh.cells_between(node, self.low, self.high)
         return minimum((counted[0] + counted[1]) / (below + above), 1.0)
 
-    def _gain(self, node: Traced, interest: Lanes) -> Lanes:
+    def _early_payment_gain(self, node: Traced, interest: Lanes) -> Lanes:
         """What one unit of `at_hit` that is paid at this node is worth at delivery, less one."""
         in_asset, terms = self.terms.hit_in_asset > 0.0, self.terms
         growth = exp(interest + where(in_asset, self.mesh.position(node), 0.0))

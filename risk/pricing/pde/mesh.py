@@ -71,6 +71,7 @@ class Mesh:
         return self.space[GAP, node], self.space[GAP, node + 1]
 
     def at_spot(self, value_at: Callable[[Traced], Lanes]) -> Lanes:
+        """The value at the node that is spot."""
         found = value_at(self.cells)
         for knot in (2, 3):
             found = where(self.knots[knot] <= 0.0, value_at(self.cells * knot), found)

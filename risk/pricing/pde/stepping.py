@@ -34,8 +34,7 @@ class ValueRow(NamedTuple):
 
 
 class Stepper:
-    """Steps these columns of `values` (rows x nodes x lanes). They go side by side, to share the local vols, and so
-    that none waits for its own last result.
+    """Takes several rows of `values` (rows x nodes x lanes) one time step back, on the same local vols.
 
     `matrices` is matrices x `ROWS` x nodes x lanes, and `swept` columns x nodes x lanes. A step is `start` or
     `start_again`, and then `finish`.
@@ -86,6 +85,8 @@ class Stepper:
         self._upwards(lambda number, node: self.values[self.columns[number].row, node])
 
     def finish(self) -> None:
+        """End the first tridiagonal solve, and do the second."""
+
         def mixed(number: int, node: Traced, solved: Lanes) -> None:
             self.swept[number, node] = ONCE * self.values[self.columns[number].row, node] + TWICE * solved
 
@@ -97,6 +98,7 @@ class Stepper:
         self._downwards(stored)
 
     def _upwards(self, given: Callable[[int, Traced], Lanes]) -> None:
+        """The forward sweep of Thomas's algorithm."""
         sweeps = [Variable(self.mesh.levels[0], 0.0) for _ in self.columns]
         with each_index(self.mesh.last + 1) as node:
             for number, (column, sweep) in enumerate(zip(self.columns, sweeps, strict=True)):
@@ -105,6 +107,7 @@ class Stepper:
                 self.swept[number, node] = sweep.get()
 
     def _downwards(self, keep: Callable[[int, Traced, Lanes], None]) -> None:
+        """The back substitution of Thomas's algorithm."""
         sweeps = [Variable(self.mesh.levels[0], 0.0) for _ in self.columns]
         with each_index(self.mesh.last + 1) as count:
             node = self.mesh.last - count

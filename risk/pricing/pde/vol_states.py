@@ -80,7 +80,7 @@ def _start(nodes: KernelArray, space: KernelArray, count: int) -> None:
             space[DENSITY, state, node] = chance * exp(-0.5 * nodes[node, 0] * nodes[node, 0]) + 1e-30
 
 
-def _spread(variance_at: list[Lanes]) -> Lanes:
+def _log_variance_stdev(variance_at: list[Lanes]) -> Lanes:
     """The standard deviation of log variance at which stochastic vol alone has this convex a local variance."""
     wings, centre = variance_at[0] + variance_at[1], variance_at[2] + variance_at[3]
     outer, inner = (MONEYNESS[node] ** 2 for node in CONVEXITY_NODES)
@@ -100,7 +100,7 @@ def _advance(
     def added(node: Traced | int) -> Lanes:
         return local[chunk, time + 1, 0, node] - local[chunk, time, 0, node] + LEAST_VARIANCE
 
-    spread = mixing * _spread([added(node) for low in CONVEXITY_NODES for node in (low, NODES - 1 - low)])
+    spread = mixing * _log_variance_stdev([added(node) for low in CONVEXITY_NODES for node in (low, NODES - 1 - low)])
     centre = 0.5 * (added(NODES // 2 - 1) + added(NODES // 2))
     with each_index(count) as node:
         # As for a square-root process, the log of a high variance varies less; that of a low one at most twice as much.

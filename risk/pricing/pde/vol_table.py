@@ -106,6 +106,7 @@ def _add_time(
     smiles: KernelArray, spans: KernelArray, moneyness: KernelArray, row: KernelArray, sums: KernelArray,
     chunk: int, time: int, nodes: int,
 ) -> None:  # fmt: skip
+    """Add the local variances of one interval of time to the running sums."""
     now, later, end = (Slice(*(smiles[chunk, time, at, f] for f in range(len(Slice._fields)))) for at in range(3))
     scale, end_vol = smile_total_vol(now, now.log_forward), smile_total_vol(end, end.log_forward)
     with each_index(nodes) as node:

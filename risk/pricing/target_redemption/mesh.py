@@ -1,6 +1,6 @@
 """A trade's mesh in price and in what is left of its target, and what a fixing does to values on it.
 
-The mesh is laid on today's market and stays where it is in every scenario. So a fixing is the same linear map in all of
+The mesh is laid on today's market and does not move with a scenario. So a fixing is the same linear map in all of
 them, and a value is smooth in the market however its payoff jumps.
 """
 
@@ -17,7 +17,7 @@ CELL = 0.45  # at the centre, in standard deviations of the move between two fix
 FEWEST_PERIODS, MOST_PERIODS = 12, 400  # that a trade's life is taken to have, in sizing its cells
 REACH_IN_VOLS, REACH_FOR_SCENARIOS = 6.0, 4.0  # added up, in log price
 FEWEST_CELLS, LEAST_TOTAL_VOL = 24, 1e-3
-FEWEST_LEVELS, LEVELS_A_DEVIATION, MOST_LEVELS = 5, 1.3, 40
+FEWEST_LEVELS, LEVELS_A_STDEV, MOST_LEVELS = 5, 1.3, 40
 LEVELS_WITH_A_PIVOT = 2.0  # times as many
 # For each standard deviation that a fixing is in the money; measured to keep the error of a jump near one pip.
 LEVELS_FOR_A_JUMP, MOST_LEVELS_FOR_JUMPS = 4.5, 256
@@ -53,6 +53,7 @@ class SinhMesh(NamedTuple):
         return (log(away + sqrt(1.0 + away * away)) - self.first) / self.cell
 
     def height(self, left: Number) -> Number:
+        """The coordinate in which what is left of the target is interpolated."""
         return log(1.0 + minimum(left, NO_TARGET) / self.scale)
 
 
@@ -83,18 +84,18 @@ def mesh_for(
     cells = max(np.ceil((last - first) / cell), FEWEST_CELLS)
 
     points_a_move = 1.0 / spot if rules.is_inverted else spot
-    deviation = points_a_move * total_vol / np.sqrt(periods)
+    fixing_stdev = points_a_move * total_vol / np.sqrt(periods)
     gain = points_a_move * max(rules.sign * np.log(spot / strike), rules.sign * (np.log(spot / strike) + carry), 0.0)
-    scale = 0.5 * len(times) * (deviation + gain)
+    scale = 0.5 * len(times) * (fixing_stdev + gain)
     if np.isinf(rules.target):
         levels = 1.0
     elif rules.counts_gains:
         levels = np.ceil(rules.target)
     else:
-        deviations = scale * np.log1p(rules.target / scale) / deviation
+        stdevs = scale * np.log1p(rules.target / scale) / fixing_stdev
         # A pivot caps each gain, so the value bends at every multiple of that cap.
         share = LEVELS_WITH_A_PIVOT if np.isfinite(rules.pivot) else 1.0
-        levels = min(np.ceil(share * (FEWEST_LEVELS + LEVELS_A_DEVIATION * deviations)), MOST_LEVELS)
+        levels = min(np.ceil(share * (FEWEST_LEVELS + LEVELS_A_STDEV * stdevs)), MOST_LEVELS)
     return SinhMesh(centre, width, first, (last - first) / cells, cells, scale, levels, refinement)
 
 
@@ -119,8 +120,8 @@ def levels_for_jumps(rules: Rules, times: Array, strikes: Array, spot: Array, ca
     # Levels crowd towards both ends of the target, so a gain of nearly all of it needs few.
     widest = (is_reached * gains * np.sqrt(1.0 - gains / rules.target)).max(axis=0)
     points_a_move = 1.0 / spot if rules.is_inverted else spot
-    deviation = points_a_move * np.maximum(total_vol, LEAST_TOTAL_VOL) / np.sqrt(_periods(times))
-    return np.minimum(np.ceil(LEVELS_FOR_A_JUMP * widest / deviation), MOST_LEVELS_FOR_JUMPS)
+    fixing_stdev = points_a_move * np.maximum(total_vol, LEAST_TOTAL_VOL) / np.sqrt(_periods(times))
+    return np.minimum(np.ceil(LEVELS_FOR_A_JUMP * widest / fixing_stdev), MOST_LEVELS_FOR_JUMPS)
 
 
 def target_levels(mesh: SinhMesh, rules: Rules) -> tuple[Array, Array]:
@@ -187,7 +188,7 @@ def fixing_map(mesh: SinhMesh, rules: Rules, strike: float, second_strike: float
     margin = BEYOND + 2
     table, below = np.zeros((cells + 1 + 2 * margin, len(left), len(left) + 2)), np.floor(places)
     amounts = weights * np.array([outcome.paid, outcome.in_base]), weights * ~outcome.redeems, mesh.height(outcome.left)
-    _spread(table, below.astype(np.intp) + margin, places - below, *amounts, levels, np.empty(len(left) + 2))
+    _add_to_map(table, below.astype(np.intp) + margin, places - below, *amounts, levels, np.empty(len(left) + 2))
     for end, inward, level in ((margin, 1, rules.knock_out_low), (margin + cells, -1, rules.knock_out_high)):
         if rules.is_continuous and level > 0.0 and abs(np.log(level) - mesh.log_prices(end - margin)) < 1e-9:
             # Values are odd about a monitored barrier, so what lies beyond it is mirrored.
@@ -197,9 +198,10 @@ def fixing_map(mesh: SinhMesh, rules: Rules, strike: float, second_strike: float
 
 
 @kernel
-def _spread(
+def _add_to_map(
     table: Array, nodes: Indices, shares: Array, paid: Array, going_on: Array, heights: Array, levels: Array, row: Array
 ) -> None:
+    """Add each quadrature point to its four nearest nodes, with barycentric weights over the target levels."""
     count = levels.shape[1]
     for level in range(count):
         for point in range(nodes.shape[1]):

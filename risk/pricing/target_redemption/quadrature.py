@@ -74,6 +74,7 @@ def _add_fixing(
     its_rules: KernelArray, its_mesh: KernelArray, levels: KernelArray, splines: KernelArray, offsets: KernelArray,
     gauss: KernelArray, pieces: int, level_count: int,
 ) -> None:  # fmt: skip
+    """Gauss-Legendre quadrature over one fixing's density, piece by piece between the `breaks` of its payoff."""
     rules = Rules._make(its_rules[n] for n in range(len(Rules._fields)))
     mesh, smile = (
         SinhMesh._make(its_mesh[n] for n in range(len(SinhMesh._fields))),

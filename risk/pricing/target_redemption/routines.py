@@ -15,6 +15,8 @@ from risk.pricing.target_redemption.solver import solver
 
 
 class Routines(NamedTuple):
+    """The routines for one process: two that value a trade, and three statistics of its life."""
+
     value: Routine  # by finite differences
     second_opinion: Routine  # a simulation, so it has a standard error
     expected_life: Routine  # years to the fixing at which the trade ends, or which first finds it knocked out

@@ -24,6 +24,8 @@ STATISTIC_SCALE = 10.0  # times the target error: a thousandth of a year, or of 
 
 
 class RedemptionDate(NamedTuple):
+    """The terms of one fixing."""
+
     spot: Number
     strike: Number
     second_strike: Number
@@ -34,6 +36,8 @@ class RedemptionDate(NamedTuple):
 
 
 class RedemptionState(NamedTuple):
+    """A path so far. Each field's mean is a value or a statistic."""
+
     alive: Lanes = 1.0  # the chance of it, given the path's points
     alive_before: Lanes = 1.0  # just after the last fixing
     used: Lanes = 0.0  # of the target

@@ -54,7 +54,7 @@ class SolverTimes(NamedTuple):
     fixing_at: Indices  # or -1
 
 
-class Open(NamedTuple):
+class OpenPart(NamedTuple):
     """A trade after the fixings that a scenario's spot decides. Tables are by fixing, or by scenario."""
 
     rules: Rules
@@ -80,6 +80,7 @@ def _rules(terms: Mapping[str, NDArray[Any]], trade: int) -> Rules:
 
 
 def _prepare(batch: Batch, on_smile: bool) -> dict[str, NDArray[Any]]:
+    """Each trade's mesh and the longest spot step of its Greeks, on today's market."""
     terms, market, meshes, clearances = batch.terms, batch.market, [], []
     steepness, carry = refined_for_the_smile(batch)["for_the_smile"], market.log_forward - market.log_spot
     todays = np.column_stack([2 * steepness - 1, market.spot[:, 0], carry[:, 0], market.total_vol[:, 0]])
@@ -113,7 +114,7 @@ def _strikes(terms: Mapping[str, NDArray[Any]], trade: int) -> Array:
     return np.column_stack([terms["strikes"][trade], terms["second_strikes"][trade]])
 
 
-def _open_part(batch: Batch, trade: int, factors: Array) -> Open:
+def _open_part(batch: Batch, trade: int, factors: Array) -> OpenPart:
     """Fix at spot whatever is due by now."""
     terms, spot = batch.terms, batch.market.spot[trade]
     rules, times = _rules(terms, trade), terms["fixing_times"][trade]
@@ -132,10 +133,11 @@ def _open_part(batch: Batch, trade: int, factors: Array) -> Open:
         )
         is_alive, left = is_alive & ~outcome.redeems, outcome.left
     rules = rules._replace(guaranteed=max(rules.guaranteed - due, 0))
-    return Open(rules, times[due:], strikes[due:], factors[due:], paid, is_alive, left)
+    return OpenPart(rules, times[due:], strikes[due:], factors[due:], paid, is_alive, left)
 
 
-def _schedule(part: Open, refinement: float, elapsed: float) -> SolverTimes:
+def _schedule(part: OpenPart, refinement: float, elapsed: float) -> SolverTimes:
+    """The time steps from the first open fixing to the last, about equal in the root of time."""
     times, left, fixings = part.times, part.times - elapsed, np.arange(len(part.times))
     if not len(times):
         return SolverTimes(np.zeros(1), np.full(1, -1))
@@ -176,7 +178,7 @@ def _breaks(rules: Rules, strikes: Array, left: Array) -> Array:
     return np.ascontiguousarray(np.concatenate([-far, breaks, far], axis=2))
 
 
-def _sure_value(part: Open, fixings: Array) -> Array:
+def _guaranteed_value(part: OpenPart, fixings: Array) -> Array:
     """The guaranteed fixings, each of which is a European payoff, as chunks x lanes."""
     rules, count = part.rules._replace(knock_out_low=0.0, knock_out_high=np.inf, is_continuous=0.0), fixings.shape[1]
     fixings[:, :, FACTORS], fixings[:, :, quadrature.LEFT] = part.factors_in_lanes()[:, :count], NO_TARGET
@@ -207,9 +209,15 @@ def _maps(mesh: SinhMesh, rules: Rules, strikes: Array, fixing_at: Indices) -> t
 
 
 def _solved_value(
-    part: Open, mesh: SinhMesh, schedule: SolverTimes, points: Array, first: Array, table: VolTable, by_scenario: Array
+    part: OpenPart,
+    mesh: SinhMesh,
+    schedule: SolverTimes,
+    points: Array,
+    first: Array,
+    table: VolTable,
+    by_scenario: Array,
 ) -> Array:
-    """The fixings that the trade may not live to see, as chunks x lanes."""
+    """The value of the fixings that are not guaranteed, as chunks x lanes."""
     rules, strikes, factors, left = part.rules, part.strikes, part.factors_in_lanes(), in_lanes(part.left[None])
     factors[:, : int(rules.guaranteed)] = 0.0
     first[:, 0, FACTORS], first[:, :, quadrature.LEFT] = (
@@ -256,7 +264,13 @@ def _deep_scenarios(batch: Batch, trade: int, mesh: SinhMesh) -> Iterator[tuple[
 
 
 def _solved_in(
-    scenarios: Indices, part: Open, mesh: SinhMesh, schedule: SolverTimes, points: Array, first: Array, table: VolTable
+    scenarios: Indices,
+    part: OpenPart,
+    mesh: SinhMesh,
+    schedule: SolverTimes,
+    points: Array,
+    first: Array,
+    table: VolTable,
 ) -> Array:
     """`_solved_value` in these scenarios alone."""
     padded = np.pad(scenarios, (0, -len(scenarios) % LANES), mode="edge")
@@ -273,6 +287,7 @@ def _solved_in(
 
 
 def _values(batch: Batch, on_smile: bool) -> tuple[Array, Array]:
+    """Present values: the fixings that are due, those that are guaranteed, and the rest by finite differences."""
     count, scenarios = batch.market.log_forward.shape
     parts = [_open_part(batch, trade, factors) for trade, factors in enumerate(payment_factors(batch))]
     meshes = list(map(SinhMesh._make, np.column_stack([batch.terms[name] for name in SinhMesh._fields]).tolist()))
@@ -294,7 +309,7 @@ def _values(batch: Batch, on_smile: bool) -> tuple[Array, Array]:
         for trade in trades:
             part, own, span = parts[trade], fixings_of[trade], spans[trade]
             if part.rules.guaranteed:
-                values[trade] += _sure_value(part, own[:, 1:].copy()).ravel()[:scenarios]
+                values[trade] += _guaranteed_value(part, own[:, 1:].copy()).ravel()[:scenarios]
             if part.rules.guaranteed < len(part.times):
                 market = _side_by_side(lines.log_forward[span], lines.variance[span]), own[:, :1].copy()
                 solved = _solved_value(part, meshes[trade], schedules[trade], *market, table, by_scenario)
@@ -306,5 +321,6 @@ def _values(batch: Batch, on_smile: bool) -> tuple[Array, Array]:
 
 
 def solver(on_smile: bool) -> Routine:
+    """The finite-difference routine, on local vol or on the ATM vol."""
     value, prepare = partial(_values, on_smile=on_smile), partial(_prepare, on_smile=on_smile)
     return Routine("finite_difference", value, prepare, step=5e-4, tolerance=2e-3, trades_a_task=32)

@@ -64,6 +64,7 @@ def _fix(
     values: KernelArray, spare: KernelArray, maps: KernelArray, which: int, factors: KernelArray, chunk: int,
     fixing: int, levels: int,
 ) -> None:  # fmt: skip
+    """Turn the values just after a fixing into those just before it, by its `fixing_map`."""
     discount, growth = factors[chunk, fixing, 0], factors[chunk, fixing, 1]
     with each_index(row_count(values) - 2) as node:
         with each_index(levels) as level:
@@ -114,6 +115,7 @@ def _factorise(work: KernelArray, stencils: KernelArray, points: KernelArray, ch
 
 @traced
 def _step(values: KernelArray, spare: KernelArray, work: KernelArray, nodes: int, levels: int) -> None:
+    """One time step at every target level: two tridiagonal solves."""
     for is_second in (False, True):
         with each_index(nodes) as node:
             masses, lower = [work[node + 1, side] for side in range(3)], work[node + 1, LOWER]

@@ -73,6 +73,8 @@ def rules_of(terms: Mapping[str, NDArray[Any]], trade: int) -> Rules:
 
 
 class Outcome(NamedTuple):
+    """What one fixing pays, and what it leaves of the target."""
+
     paid: Number  # in the quote currency
     left: Number  # of the target
     redeems: Any
