@@ -77,11 +77,17 @@ def _separator(text: str, lines: list[str]) -> str:
     def longest_run(sign: str) -> int:
         if sign != " ":
             return max(sum(run) for _, run in groupby(sign in line for line in lines))
-        blocks = (list(map(_is_spaced_row, block)) for _, block in groupby(lines, key=lambda line: len(line.split())))
-        return max((sum(rows) + (not rows[0]) for rows in blocks if any(rows[1:])), default=0)  # with their header
+        return max(_spaced_lines(list(block)) for _, block in groupby(lines, key=lambda line: len(line.split())))
 
     best = max("\t;| ,", key=longest_run)
     return best if longest_run(best) else ","
+
+
+def _spaced_lines(block: list[str]) -> int:
+    """How many of these lines of equally many words are spaced rows, or their header. A header has no comma."""
+    others = [line for line in block if not _is_spaced_row(line)]
+    rows = len(block) - len(others)
+    return rows + any("," not in line for line in others) if rows and len(block) > 1 else 0
 
 
 def _is_spaced_row(line: str) -> bool:
@@ -89,7 +95,9 @@ def _is_spaced_row(line: str) -> bool:
     words = line.split()
     if len(words) < 2 or re.search(r"[\t;|]|\D,|,\D", line) or cell_kind(words[-1]) != "number":
         return False
-    return cell_kind(words[0]) == "date" or cell_kind(line.strip()) == "text"
+    if cell_kind(words[0]) == "date":
+        return True
+    return cell_kind(line.strip()) == "text" and cell_kind(line.split(",")[0]) != "date"  # as in 17 Sep 2025,150
 
 
 def _parse(text: str, separator: str, width: int, name: str) -> tuple[pa.Table, np.ndarray]:

@@ -122,6 +122,19 @@ def test_no_title_or_footnote_hides_the_separator(saved, separator, title, footn
     assert len(table) == rows or separator in footnote
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Month,Brent price\nSep 2025,150\nAug 2025,140\n",
+        "Book name,Limit\nDesk 1,150\nDesk 2,140\n",
+        "17 Sep 2025,150\n16 Sep 2025,140\n",
+    ],
+)
+def test_a_comma_between_digits_may_be_the_separator(saved, text):
+    table = read_table(saved(text))
+    assert table.numbers(table.columns[1]).tolist() == [150, 140]
+
+
 def test_rows_are_counted_as_a_spreadsheet_shows_them(saved):
     assert read_table(saved("Title\n\na,b\n1,2\n\n3,4\n")).rows.tolist() == [4, 6]
     table = read_table(saved('a,b\n"two\nlines",2\nx,4\n'))
