@@ -16,26 +16,28 @@ import pandas as pd
 from risk.market.settings import MarketSource
 from risk.market.sources.days import EVENING
 from risk.problems import InputError, Problem
-from risk.tables import ReadOptions, Table, read_table
+from risk.tables import ReadOptions, read_table
 from risk.tables.series import SeriesFile
 from risk.tables.series_names import DATES, headed
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_SHORT_YEAR = r"\d\d?/\d\d?/\d\d"
+_SHORT_YEAR = r"\d\d?/\d\d?/\d\d|(?<![-.])\d\d[-.]\d\d[-.]\d\d(?![-.]\d)"
 _DATE_SHAPES = (
     r"(?:19|20)\d\d([-_./]?)\d\d\1\d\d(?=\d{4}(?:\d\d)?(?!\d)|(?!\d))",  # perhaps with a time, as in 202509171700
     r"\d\d?([-_./])\d\d?\2(?:19|20)\d\d(?!\d)",
+    r"(?:19|20)\d\d([-./])\d\d?\3\d\d?(?!\d)",
     rf"\d\d?(?:st|nd|rd|th)?[-_ ]?{_MONTH}[-_, ]{{0,2}}(?:\d\d){{1,2}}(?!\d)",
-    rf"(?<![a-z]){_MONTH}[-_ ]\d\d?(?:st|nd|rd|th)?[-_, ]{{1,2}}(?:19|20)\d\d(?!\d)",
-    rf"{_SHORT_YEAR}(?!\d)",
+    rf"(?<![a-z]){_MONTH}\.?[-_ ]\d\d?(?:st|nd|rd|th)?[-_, ]{{1,2}}(?:19|20)\d\d(?!\d)",
+    rf"(?:{_SHORT_YEAR})(?!\d)",
 )
 _DATE = re.compile(rf"(?<!\d)(?:{'|'.join(_DATE_SHAPES)})", re.IGNORECASE)
 _DATE_AS_FOLDERS = re.compile(r"(?<!\d)(?:19|20)\d\d/\d\d/\d\d(?!\d)")
 _UNCLEAR_DATE = re.compile(rf"\d{{4}}|\d\d[-_.]\d\d|{_MONTH}[-_ ]?\d", re.IGNORECASE)
-# A date that follows one of these words is when the file was made, or when something expires or settles.
-_LATER_EVENT = re.compile(
-    r"print|generat|export|creat|download|updat|expir|matur|delivery|(?:spot|value|settle\w*|run) date", re.IGNORECASE
-)
+# The words before a date say what it is: the day of the quotes, when the file was made, or a term of a contract.
+_OF_QUOTES = re.compile(r"\bas.?(of|at)|\bcob\b|clos(es|ing|e of)", re.IGNORECASE)
+_OF_FILE = re.compile(r"print|generat|export|extract|creat|download|updat|publish|\brun\b|report date", re.IGNORECASE)
+_OF_CONTRACT = re.compile(r"(expir\w*|matur\w*|delivery|(spot|value|settle\w*) date)( on)?\W*$", re.IGNORECASE)
+UNRELATED = np.timedelta64(31, "D")  # an unlabelled date this far from the file's day is about something else
 
 
 class StatedDay(NamedTuple):
@@ -43,7 +45,8 @@ class StatedDay(NamedTuple):
 
     where: str
     days: frozenset[np.datetime64]
-    may_be_later: bool = False  # than the quotes, as a printing date or an expiry may
+    is_firm: bool = True  # and not a folder's date, or one in a text that does not call it the day of the quotes
+    may_be_later: bool = False  # than the quotes, as a printing date may
 
 
 def date_snapshot(file: SeriesFile, source: MarketSource) -> None:
@@ -56,7 +59,7 @@ def date_snapshot(file: SeriesFile, source: MarketSource) -> None:
     if source.dated_by != "contents":
         stated += _in_path(path, source)
     if source.dated_by != "name":
-        stated += _in_contents(table, source)
+        stated += _in_contents(file, source)
     unreadable, stated = [one.where for one in stated if not one.days], [one for one in stated if one.days]
     if has_dates:
         _agreed_days([*stated, *_in_cells(file, source, stated)], table.name)
@@ -75,6 +78,8 @@ def _agreed_days(stated: list[StatedDay], name: str) -> frozenset[np.datetime64]
     """The days that fit all that the file states. Raises InputError if two statements contradict each other."""
     if not stated:
         return frozenset()
+    if firm := [day for one in stated if one.is_firm for day in one.days]:
+        stated = [one for one in stated if any(abs(day - other) <= UNRELATED for day in one.days for other in firm)]
     first, *others = sorted(stated, key=lambda one: (one.may_be_later, min(one.days) if one.may_be_later else 0))
     days = first.days
     for other in others:
@@ -95,18 +100,27 @@ def _in_path(path: Path, source: MarketSource) -> list[StatedDay]:
     folders = path.parent.name, *_DATE_AS_FOLDERS.findall(path.as_posix()), path.parent.parent.name
     for where, text in (("name", path.name), *(("folder", folder) for folder in folders)):
         if _DATE.search(text):
-            return [StatedDay(where, _days_in(text, source))]
+            return [StatedDay(where, _days_in(text, source), is_firm=where == "name")]
     return []
 
 
-def _in_contents(table: Table, source: MarketSource) -> Iterator[StatedDay]:
-    if _DATE.search(table.sheet):
-        yield StatedDay(f"sheet or inner file {table.sheet!r}", _days_in(table.sheet, source))
-    for where, rows in (("title", table.above()), ("footnote", table.below())):
-        for text in (" ; ".join(filter(None, row)) for row in rows):
+def _in_contents(file: SeriesFile, source: MarketSource) -> list[StatedDay]:
+    """The dates in the sheet's name and the texts around the table. One "as of" overrules the texts' other dates."""
+    table, found = file.table, []
+    # A lone column of quotes may be headed by their date, and that header is then read as its first cell.
+    columns = {one.column for one in file.series} if None in file.times else set()
+    header = [[column, table.text(column)[0]] for column in columns if len(columns) == 1]
+    for where, rows in (("title", table.above()), ("header", header), ("footnote", table.below())):
+        for text in (", ".join(filter(None, row)) for row in rows):
+            label, start = "", 0
             for date in _DATE.finditer(text):
-                may_be_later = bool(_LATER_EVENT.search(text[: date.start()]))
-                yield StatedDay(where, _readings(date[0], source.date_order), may_be_later)
+                words, start = text[start : date.start()], date.end()
+                label = label if re.fullmatch(r"\W*(and|to)?\W*", words) else words  # a list shares its label
+                if not _OF_CONTRACT.search(label):
+                    is_firm, days = bool(_OF_QUOTES.search(label)), _readings(date[0], source.date_order)
+                    found.append(StatedDay(where, days, is_firm, not is_firm and bool(_OF_FILE.search(label))))
+    sheet = StatedDay(f"sheet or inner file {table.sheet!r}", _days_in(table.sheet, source))
+    return [sheet] * bool(_DATE.search(table.sheet)) + ([one for one in found if one.is_firm] or found)
 
 
 def _in_cells(file: SeriesFile, source: MarketSource, stated: list[StatedDay]) -> Iterator[StatedDay]:

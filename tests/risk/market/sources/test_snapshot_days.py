@@ -34,11 +34,15 @@ def day_of(market, name, text, **source):
                 "Closes 09/16/25",
                 "As of 16 Sep 2025 (printed 17 Sep 2025)",
                 "Printed 16 Sep 2025",
+                "Printed 17 Sep 2025 with closes of 16 Sep 2025",
+                "Closes 2025-9-16",
+                '"Closes Sep. 16, 2025"',
                 "Non-deliverable forwards 16 Sep 2025",
             )
         ),
         f"{QUOTES}\nAs of 16 Sep 2025\n",
         f"EURUSD 16 Sep 2025\n{GRID}",
+        "factor,Close 16/09/2025\nFX.EURUSD,1.17\nFX.USDJPY,147\n",
         with_dates("2025-09-16", "2025-09-15"),
         with_dates("2025-09-16 16:59", "2025-09-16 16:58", "LAST_UPDATE_DT"),
         "date,FX.EURUSD\n2025-09-16,1.17\n",
@@ -83,9 +87,10 @@ def test_title_and_cells_must_agree_too(market):
         day_of(market, "eod.csv", f"Closes of 17 Sep 2025\n\n{with_dates('2025-09-16', '2025-09-16')}")
 
 
-def test_tomorrows_snapshot_under_todays_name_is_refused(market):
-    with pytest.raises(InputError, match="says 2025-09-17, but its title says 2025-09-18"):
-        day_of(market, "eod_20250917.csv", f"Closes of 18 Sep 2025\n\n{QUOTES}")
+@pytest.mark.parametrize("title", ["Closes of 18 Sep 2025", "Exported closes as of 18 Sep 2025", "FX 18.09.25"])
+def test_tomorrows_snapshot_under_todays_name_is_refused(market, title):
+    with pytest.raises(InputError, match=r"says 2025-09-17, but its title says .*2025-09-18"):
+        day_of(market, "eod_20250917.csv", f"{title}\n\n{QUOTES}")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +98,11 @@ def test_tomorrows_snapshot_under_todays_name_is_refused(market):
     [
         ("eod_20250917.csv", f"Closes of 17/09/25 - printed 18 Sep 2025\n\n{QUOTES}", {}),
         ("eod_20250917.csv", f"Spot date 19 Sep 2025\n\n{QUOTES}", {}),
-        ("eod_20250917.csv", f"Template of 1 Jan 2020\n\n{QUOTES}", {"dated_by": "name"}),
+        ("eod_20250917.csv", f"Template of 1 Sep 2025\n\n{QUOTES}", {"dated_by": "name"}),
+        ("eod_20250917.csv", f"{QUOTES}\nSource: a vendor. Methodology of 1 March 2021\n", {}),
+        ("eod_20250917.csv", f"As of 2025-09-17\nPrevious close: 2025-09-16\n\n{QUOTES}", {}),
+        ("eod_20250917.csv", f"COB 17/09/2025 value 19/09/2025\n\n{QUOTES}", {}),
+        ("project_2024-01-15/eod.csv", with_dates("2025-09-17", "2025-09-17"), {}),
         ("eod_20250917.csv", with_dates("2025-09-17", "2025-09-16"), {}),
         ("eod_20250917.csv", with_dates("2025-09-16 22:00", "2025-09-16 22:00"), {"stamps": "opening"}),
         ("eod_20250917.csv", with_dates("2025-09-18", "2025-09-18"), {"shift_days": -1}),
@@ -105,6 +114,10 @@ def test_tomorrows_snapshot_under_todays_name_is_refused(market):
 )
 def test_dates_that_do_not_contradict_the_day_pass(market, name, text, source):
     assert day_of(market, name, text, **source) == "2025-09-17"
+
+
+def test_an_expiry_does_not_date_a_snapshot(market):
+    assert day_of(market, "eod.csv", "Expiry 16 Dec 2025\n\nTicker,PX_LAST\nUSDJPY Curncy,147\n") == "2025-09-15"
 
 
 def test_a_clear_date_decides_an_ambiguous_one(market):
