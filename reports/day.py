@@ -245,7 +245,8 @@ def read_day(
         is_folder = list(parts.intake.inputs) != [name]
         if is_folder or positions is None:
             closed = setup.config.positions.closed if setup.config.positions else ()
-            problems += missing_files(name, parts, setup.folder / setup.config.output, as_of, closed)
+            folder = setup.folder if positions is None else Path()
+            problems += missing_files(name, folder, parts, setup.output, as_of, closed)
         if len(openers) > 1 and workspace is None:
             parts = as_one(parts, name, history, setup.config, as_typed(setup.config))
     problems += parts.intake.problems

@@ -159,6 +159,9 @@ def test_init_takes_a_folder_or_pattern_and_what_is_left_out_is_a_finding(tmp_pa
     assert "left out" in finding and finding.endswith("late")
 
 
+SPARK = "part-0000{}-ebe9152c-086f-4a34-953f-61766da24075-c000.csv"
+
+
 def write_desks(folder, names):
     """A file for each name, with one trade of each desk that is given for it."""
     for name, desks in names.items():
@@ -189,6 +192,12 @@ def stored_desks(tmp_path_factory):
         ({"part-2.csv": "aeu"}, [], "part-1 is missing"),
         ({"fx_1_of_3.csv": "ae", "fx_2_of_3.csv": "u"}, [], "fx_3 is missing"),
         ({"book_110.csv": "ae", "book_250.csv": "u"}, [], None),
+        ({"book_101.csv": "a", "book_102.csv": "e", "book_104.csv": "u"}, [], None),
+        ({"asia_17Sep2025.csv": "b", "europe_250917.csv": "f", "us_1758142800.csv": "v"}, [], None),
+        ({"desk_1_20250917.csv": "ae", "desk_3_20250917.csv": "u"}, ["desk_2_*.csv"], None),
+        ({"desk_1_20250917.csv": "ae", "desk_3_20250917.csv": "u"}, ["desk_2_20250916.csv"], None),
+        ({SPARK.format(0): "ae", SPARK.format(2): "u"}, [], "part-00001 is missing"),
+        ({SPARK.format(0): "ae", SPARK.format(2): "u", "_SUCCESS": ""}, [], None),
     ],
 )
 def test_a_file_that_is_missing_is_refused_unless_its_trades_moved(stored_desks, tmp_path, names, closed, missing):
@@ -199,6 +208,29 @@ def test_a_file_that_is_missing_is_refused_unless_its_trades_moved(stored_desks,
     else:
         with pytest.raises(risk.InputError, match=f"^[^\n]*{missing}.*positions.closed in the config$"):
             reports.run(config, market=MARKET, allow_partial=True)
+
+
+def test_long_numbers_that_tell_files_apart_are_part_of_their_names(tmp_path):
+    config = {"var": {"window": 100}, "positions": str(tmp_path / "{as_of}"), "output": str(tmp_path / "out")}
+    write_desks(tmp_path / YESTERDAY, {"book_100234.csv": "a", "book_100567.csv": "b"})
+    write_desks(tmp_path / TODAY, {"book_100234.csv": "a", "book_100999.csv": "c"})
+    reports.run(config, as_of=YESTERDAY, market=MARKET, write=True)
+    with pytest.raises(risk.InputError, match=r"book_100567\.csv: was in the run"):
+        reports.check(config, market=MARKET)
+
+
+def test_a_file_whose_trades_have_all_ended_may_be_absent(tmp_path):
+    config = {"var": {"window": 100}, "positions": str(tmp_path / "*.csv"), "output": str(tmp_path / "out")}
+    write_desks(tmp_path, {"asia.csv": "a"})
+    spot = {"trade_id": "s", "product": "forward", "underlying": "EURUSD", "notional": 1e6, "strike": 1.17}
+    pd.DataFrame([spot | {"delivery": YESTERDAY}]).to_csv(tmp_path / "spot.csv", index=False)
+    (tmp_path / "cash.csv").write_text("trade_id,product,underlying,notional\nc,cash,EUR,100\n")
+    reports.run(config, as_of=YESTERDAY, market=MARKET, write=True)
+    (tmp_path / "spot.csv").unlink()
+    assert len(reports.check(config, market=MARKET)["positions"]) == 2
+    (tmp_path / "cash.csv").unlink()  # a balance never ends
+    with pytest.raises(risk.InputError, match=r"cash\.csv: was in the run"):
+        reports.check(config, market=MARKET)
 
 
 @pytest.mark.thorough
