@@ -62,6 +62,12 @@ class ValuationDay:
     def values(self) -> Array:
         return revalue(self.book, self.market, by="trade")[:, 0]
 
+    def contract_months(self) -> np.ndarray:
+        """The month of each live leg's futures contract; "" if it has none."""
+        codes, prices = pd.factorize(self.book.trades["contract"])
+        months = [self.market.layout.contract_of(price) if price else "" for price in prices]
+        return np.array([*months, ""])[np.where(self.book.slice_of >= 0, codes, -1)]
+
     def as_reported(self, pv: Array) -> "ValuationDay":
         """With each ticket's reported value. What its legs fall short of that goes to the first of them."""
         tickets = self.book.tickets
@@ -173,6 +179,9 @@ class ValueChange:
         is_gone, is_cash = np.isin(status, ["absent", "expired", *WITHOUT_RISK]), _is_balance(old)
         was = old["status"].to_numpy(object)
         is_changed = _differ(self.before.terms, self.after.terms, match) | ~stays
+        # A row on a nearby, such as M1, is on the next contract after a roll. Their price gap is no market move.
+        held, holds = self.before.contract_months(), np.append(self.after.contract_months(), "")[match]
+        is_changed |= (held != holds) & (held != "") & (holds != "")
         is_knocked = (np.isin(status, [*KNOCKED, REDEEMED]) | np.isin(was, KNOCKED)) & (status != was)
         # An accumulator with guaranteed fixings left changes its status only after the last of them.
         had_ended, has_ended = (

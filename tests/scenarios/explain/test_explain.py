@@ -125,6 +125,8 @@ def test_a_contract_is_followed_across_a_roll():
     future = trades({"product": "future", "underlying": "WTI.2025-10", "strike": 60, "call_put": "", "expiry": None})
     top = {"commodities": {"WTI": {"expiry_rule": "month_end"}}}
     assert causes(explain(future, future, market, top, since="2025-08-28")) == {}
+    nearby = future.assign(underlying="WTI.M1")  # September, and then October, which is a dollar dearer
+    assert causes(explain(nearby, nearby, market, top, since="2025-08-28")) == pytest.approx({"amended": 1e6})
 
 
 def test_the_change_in_var_goes_to_what_changed():
