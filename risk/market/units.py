@@ -31,3 +31,8 @@ def units_in(one: str, other: str) -> float:
     if one in UNITS and other in UNITS and UNITS[one][0] == UNITS[other][0]:
         return UNITS[one][1] / UNITS[other][1]
     return float("nan")
+
+
+def larger_unit(one: str, other: str) -> str:
+    """The unit of a spread that names none: bbl for gal and bbl. It is `one` if they do not convert."""
+    return other if units_in(one, other) < 1 else one

@@ -207,9 +207,9 @@ def book_numbers(table: Table, known: Iterable[str] = ()) -> tuple[BookTree, Ind
     return BookTree(leaves.tolist()), leaf_of[codes]
 
 
-def underlying_names(table: Table, layout: Layout) -> NDArray[np.str_]:
+def underlying_names(table: Table, layout: Layout, column: str = "underlying") -> NDArray[np.str_]:
     """Each row's pair or commodity as we spell it; "" if it is neither. Nothing is refused."""
-    codes, texts = table.codes("underlying")
+    codes, texts = table.codes(column)
     read = (_underlying(text, False, layout) for text in texts)
     return np.array(["" if fault else name for name, _, fault in read], str)[codes]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from risk.kernel.arrays import Array, Mask
 from risk.market.conventions import METALS
 from risk.market.history import History
-from risk.market.units import UNITS, unit_named, units_in
+from risk.market.units import UNITS, larger_unit, unit_named, units_in
 from risk.positions.columns import underlying_names
 from risk.positions.status import WITHOUT_RISK, read_status
 from risk.products import built_in
@@ -55,24 +55,35 @@ def _factors(table: Table, history: History, vetted: bool) -> tuple[Array, np.nd
     conventions, prices = history.layout.conventions, _first_prices(table)
     factors, units = np.ones(len(table)), np.full(len(table), None)
     cases = pd.DataFrame({"name": underlying_names(table, history.layout), "unit": typed_units(table)})
-    cases = cases.assign(text=table.text("price_unit").mask(table.blank("price_unit"), ""), spread=is_spread(table))
-    for (name, unit, text, spread), rows in cases.groupby(list(cases)).indices.items():
+    cases["text"] = table.text("price_unit").mask(table.blank("price_unit"), "")
+    seconds = underlying_names(table, history.layout, "underlying_2")
+    cases["second"] = np.where(is_spread(table) & (seconds == ""), cases["name"], seconds)
+    for (name, unit, text, second), rows in cases.groupby(list(cases)).indices.items():
+        if not name:  # refused where the underlying is read
+            continue
         own, is_pair = table.take(rows), conventions.is_pair(name)
+        quoted = "oz" if is_pair else conventions.commodity(name).unit or ""
         # A spread's prices are converted to its `unit`, which is therefore that of its strike.
-        wanted = unit if spread else "oz" if is_pair else conventions.commodity(name).unit or ""
+        wanted = (unit or larger_unit(quoted, conventions.commodity(second).unit or "")) if second else quoted
         money, per, fault = _read_price_unit(text, wanted, conventions.quote_currency(name), name)
-        if text and is_pair and name[:3] not in METALS:
-            fault = "only a commodity's price has a unit; clear the cell"
-        size = units_in(per or unit, wanted)
-        if fault or not name:
-            own.refuse(np.full(len(rows), bool(name)), "price_unit", fault)
+        usual = unit.replace("kbbl", "bbl")  # what prices are quoted per
+        if is_pair and name[:3] not in METALS:
+            is_plain = re.sub(r"\s", "", text.upper()) in ("", name[3:], f"{name[3:]}/{name[:3]}")
+            own.refuse(np.full(len(rows), not is_plain), "price_unit", f"a rate is in {name[3:]}; clear the cell")
+        elif fault:
+            own.refuse(np.ones(len(rows), bool), "price_unit", fault)
         elif per:
-            factors[rows], units[rows] = money / size, wanted
-        elif size > 0 and size != 1:
-            is_per_unit, is_unclear = _by_size(money * prices[rows] / usual_price(history, name), size)
+            is_weighted = ~own.blank("weight") | ~own.blank("weight_2")  # then they, and no unit, convert the prices
+            sizes = np.where(is_weighted & bool(second and not unit), 1.0, units_in(per, wanted))
+            factors[rows], units[rows] = money / sizes, wanted
+        elif second and unit == "kbbl":  # a spread of less than a barrel's price is per barrel
+            is_per_barrel = money * prices[rows] < usual_price(history, name) * units_in("bbl", quoted)
+            factors[rows], units[rows] = money * np.where(is_per_barrel, 1000.0, 1.0), wanted
+        elif (size := units_in(usual, wanted)) > 0 and size != 1:
+            is_per_unit, is_unclear = _by_size(money * prices[rows] / usual_price(history, name), size, bool(text))
             factors[rows], units[rows] = money / np.where(is_per_unit, size, 1.0), wanted
-            unclear = f"must say whether the row's prices are per {unit} or per {wanted}, as they fit neither"
-            own.refuse(is_unclear & (not vetted), "price_unit", unclear)
+            unclear = f"must say whether the row's prices are per {usual} or per {wanted}, and whether in cents"
+            own.refuse(is_unclear & (not vetted), "price_unit", f"{unclear}, as their size does not show it")
         elif text:
             factors[rows], units[rows] = money, wanted
     return factors, units
@@ -87,12 +98,14 @@ def _first_prices(table: Table) -> Array:
     return first
 
 
-def _by_size(over_market: Array, size: float) -> tuple[Mask, Mask]:
-    """Which prices are per a unit of `size` market units, and which fit neither that unit nor the market's."""
+def _by_size(over_market: Array, size: float, names_money: bool) -> tuple[Mask, Mask]:
+    """Which prices are per a unit of `size` market units, and which fit neither unit, or fit one better in cents."""
     if abs(np.log(size)) < np.log(LEAST_TELLING_RATIO):
         return ~np.isnan(over_market), np.zeros(len(over_market), bool)
     place = np.log(over_market) / np.log(size)  # 0 at the market's price, and 1 at that price per the other unit
-    return place > 1 - MARGIN, (place >= MARGIN) & (place <= 1 - MARGIN)
+    misfits = np.abs(np.log(over_market[:, None] / [1.0, size, 100.0, 100.0 * size]))
+    fits_cents = (misfits.argmin(axis=1) > 1) & (not names_money)
+    return place > 1 - MARGIN, ((place >= MARGIN) & (place <= 1 - MARGIN)) | fits_cents
 
 
 def _read_price_unit(text: str, wanted: str, currency: str, underlying: str) -> tuple[float, str, str]:
@@ -100,7 +113,7 @@ def _read_price_unit(text: str, wanted: str, currency: str, underlying: str) -> 
     parts = [part.strip() for part in re.split(r"/|\bper\b", text.lower(), maxsplit=1)]
     money, per = parts if len(parts) == 2 else ("", parts[0]) if unit_named(text) else (parts[0], "")
     in_cents, unit, fault = money in CENTS and (currency == "USD" or not money.startswith("us")), unit_named(per), ""
-    if not in_cents and money not in ("", currency.lower(), "$" * (currency == "USD")):
+    if not in_cents and money not in ("", currency.lower(), *(("$", "us$") if currency == "USD" else ())):
         fault = f"{text} is no known unit, and no price in {currency}; write it like {currency}/{wanted or 'bbl'}"
     elif per and not unit:
         fault = f"{per} is not a known unit; write one of {', '.join(UNITS)}"

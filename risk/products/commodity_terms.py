@@ -11,7 +11,7 @@ from risk.market.factors import factor
 from risk.market.history import History
 from risk.market.kinds import Kind
 from risk.market.layout import Layout
-from risk.market.units import unit_named, units_in
+from risk.market.units import larger_unit, unit_named, units_in
 from risk.problems import InputError
 from risk.products.splitting import TicketRows
 from risk.tables import Table
@@ -96,7 +96,7 @@ def read_sides(tickets: TicketRows, spreads: Mask) -> tuple[CommoditySide, Commo
             table.refuse(these, "underlying_2", f"is not priced in {terms[0].currency}; book each side by itself")
         own = [its.unit or "" for its in terms]
         if unit or (all(own) and own[0] != own[1]):
-            common = unit or own[int(units_in(*own) < 1)]
+            common = unit or larger_unit(*own)
             converted, sizes = these & (bool(unit) | ~is_weighted), np.array([[units_in(common, its)] for its in own])
             unfit = (
                 f"the prices of {one} and {two} cannot be converted to {common}; give weight and weight_2 and no unit"
@@ -119,7 +119,7 @@ def unit_cells(table: Table, spreads: Mask) -> dict[str, NDArray[np.object_]]:
     """The cells that name a unit, cleared for spreads, whose weights have converted it."""
     is_used = spreads & (typed_units(table) != "")
     return {
-        name: np.where(is_used, "", table.text(name).to_numpy(object))
+        name: np.where(spreads if name == "price_unit" else is_used, "", table.text(name).to_numpy(object))
         for name in ("unit", "price_unit", "notional_ccy")
         if name in table
     }

@@ -11,6 +11,7 @@ from risk.greeks.trades import greek_checks, trade_risk
 from risk.positions.columns import open_positions, positions_frame, reopen_positions
 from risk.positions.loading import read_book
 from risk.pricing.baskets.spread import spread_values
+from risk.valuation.revaluation import prepared
 from tests.support.commodities import AVERAGE, CRACK, ENERGY, SPREAD, SWAP, tickets
 from tests.support.small import history_of, quotes, valued
 
@@ -169,6 +170,7 @@ def test_contracts_as_desks_write_them_and_listed_expiries():
             "price_unit",
             "are per bbl or per gal",
         ),
+        (SWAP | {"underlying": "HO", "unit": "bbl", "strike": 230}, "price_unit", "whether in cents"),
         (SWAP | {"price_unit": "USD/MT"}, "price_unit", "mt cannot be converted to bbl"),
         (SWAP | {"price_unit": "EUR/bbl"}, "price_unit", "no price in USD"),
         (SWAP | {"price_unit": "USD/bushel"}, "price_unit", "is not a known unit"),
@@ -278,5 +280,25 @@ def test_a_premium_has_no_unit_and_a_payout_is_not_converted():
 
 def test_a_spreads_strike_is_converted_to_its_unit():
     in_cents = CRACK | {"unit": "bbl", "price_unit": "USc/gal", "strike": 3300 / 42}
-    converted, plain = valued(tickets(in_cents, CRACK), HISTORY)["pv"]
+    in_kbbl = CRACK | {"unit": "kbbl", "notional": CRACK["notional"] / 1000}
+    others = in_cents | {"unit": ""}, CRACK | {"unit": "", "price_unit": "US$/bbl"}, in_kbbl, in_kbbl | {"strike": 33e3}
+    plain, *converted = valued(positions := tickets(CRACK, in_cents, *others), HISTORY)["pv"]
+    assert converted == pytest.approx([plain] * 5)
+    legs = reopen_positions(positions_frame(read_book(open_positions(positions), HISTORY).table))
+    again = prepared(read_book(legs, HISTORY, vetted=True).book, HISTORY.today)
+    assert risk.revalue(again, HISTORY.today)[0, 0] == pytest.approx(6 * plain)
+
+
+def test_an_fx_row_may_name_its_quote_currency_as_its_price_unit():
+    history = history_of(quotes({"FX.EURUSD": 1.2, "IR.USD.1Y": 0.0, "IR.EUR.1Y": 0.0}, 130))
+    forward = {"product": "forward", "underlying": "EURUSD", "notional": 100, "strike": 1.1, "delivery": "2026-03-18"}
+    plain, named = valued(tickets(forward, forward | {"price_unit": "USD/EUR"}), history)["pv"]
+    assert named == plain
+    assert "a rate is in USD" in refusals(tickets(forward | {"price_unit": "cents"}), history)[0][2]
+
+
+def test_thousands_of_barrels_are_priced_per_barrel():
+    swap = SWAP | {"underlying": "HO", "strike": 2.3, "notional": 42_000}
+    in_kbbl = swap | {"unit": "kbbl", "notional": 1, "strike": 2.3 * 42}
+    plain, converted = valued(tickets(swap, in_kbbl), HISTORY)["pv"]
     assert converted == pytest.approx(plain)
