@@ -5,6 +5,7 @@ total vol is vol x sqrt(years).
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from risk.kernel.maths import (
     NORMAL_PEAK,
@@ -20,34 +21,82 @@ from risk.kernel.maths import (
 from risk.pricing.slices import SMALLEST_TOTAL_VOL, Slice, smile_total_vol
 
 FARTHEST = 35.0  # total vols; beyond it the tail is under 1e-266, and further on it would be denormal
+LEAST_EXPONENT = -0.5 * FARTHEST**2
+HUGE = 1e15  # total vols; the tails' polynomials overflow soon after
+TIE_BREAK = 1e-30  # in log price
 
 
-def asset_and_cash(asset: Number, cash: Number, d1: Number, d2: Number, cdf: Callable[[Number], Number]) -> Number:
-    """The textbook form, asset N(d1) + cash N(d2), for simulations, which choose their own normal `cdf`.
+class BlackTerm(NamedTuple):
+    """One term asset N(d1) + cash N(d2) of a formula, with the pieces from which its vega, vanna and volga follow."""
 
-    A call has the forward as `asset` and minus the strike as `cash`. For a put, all four change sign.
+    value: Number
+    asset_value: Number
+    signed_d2: Number  # sign x d2
+    signed_vol: Number  # sign x total vol
+    jump: Number  # the payoff at the level x exp(-d2^2 / 2)
+    cash: Number  # its cash alone, likewise
+
+
+def floored_exp(exponent: Number) -> Number:
+    """exp, with the exponent floored so that the result does not underflow."""
+    return exp_in_range(maximum(exponent, LEAST_EXPONENT))
+
+
+def two_normal_cdfs(
+    x: Number, x_tail: Number, x_whole: Number, y: Number, y_tail: Number, y_whole: Number
+) -> tuple[Number, Number]:
+    """x_whole N(x) and y_whole N(y).
+
+    The caller gives x_tail = x_whole exp(-x^2 / 2), and y_tail likewise, which stay finite where the weights overflow.
     """
-    return asset * cdf(d1) + cash * cdf(d2)
+    first, second = scaled_tails(minimum(absolute(x), HUGE), minimum(absolute(y), HUGE))
+    first, second = first * x_tail, second * y_tail
+    return where(x > 0.0, x_whole - first, first), where(y > 0.0, y_whole - second, second)
+
+
+def normal_band(low: Number, low_tail: Number, high: Number, high_tail: Number, whole: Number) -> Number:
+    """whole (N(high) - N(low)), with tails as in `two_normal_cdfs`."""
+    below, up_to = two_normal_cdfs(low, low_tail, 0.0, high, high_tail, 0.0)
+    return up_to - below + where((low <= 0.0) & (high > 0.0), whole, 0.0)
+
+
+def black_term(
+    signed_d2: Number, signed_vol: Number, asset_tail: Number, asset: Number, cash_tail: Number, cash: Number
+) -> BlackTerm:
+    """asset N(d1) + cash N(d2), where d1 = `signed_d2` + `signed_vol`. The tails are as in `two_normal_cdfs`."""
+    asset_value, cash_value = two_normal_cdfs(signed_d2 + signed_vol, asset_tail, asset, signed_d2, cash_tail, cash)
+    return BlackTerm(asset_value + cash_value, asset_value, signed_d2, signed_vol, asset_tail + cash_tail, cash_tail)
+
+
+def black_scholes(
+    asset: Number, asset_at_strike: Number, cash: Number, gain: Number, total_vol: Number, inverse: Number, sign: Number
+) -> BlackTerm:
+    """The value of some units of the underlying plus `cash`, paid if spot ends on the `sign` side of a strike.
+
+    The units are worth `asset` at the forward and `asset_at_strike` at the strike. `gain` is sign x ln(forward /
+    strike), and `inverse` is 1 / `total_vol`. One exponential serves both terms, as F n(d1) = K n(d2). The value
+    keeps its digits far out of the money.
+    """
+    signed_vol = sign * total_vol
+    signed_d2 = gain * inverse - 0.5 * signed_vol
+    density = where(total_vol > 0.0, floored_exp(-0.5 * signed_d2 * signed_d2), 0.0)
+    return black_term(signed_d2, signed_vol, asset_at_strike * density, asset, cash * density, cash)
 
 
 def black(
     forward: Number, strike: Number, log_moneyness: Number, total_vol: Number, inverse: Number, sign: Number
 ) -> Number:
-    """Black (1976); with the FX forward, Garman and Kohlhagen (1983). It keeps its digits far out of the money.
+    """A call or put: Black (1976); with the FX forward, Garman and Kohlhagen (1983).
 
-    `log_moneyness` is ln(forward / strike) and `inverse` is 1 / `total_vol`. One exponential serves both terms, as F
-    exp(-d1^2 / 2) = K exp(-d2^2 / 2).
+    `log_moneyness` is ln(forward / strike). At expiry a tie counts as below the strike, so deltas keep parity.
     """
-    d1 = log_moneyness * inverse + 0.5 * total_vol
-    d2 = d1 - total_vol
-    size1, size2 = minimum(absolute(d1), FARTHEST), minimum(absolute(d2), FARTHEST)
-    density = where(total_vol > 0.0, forward * exp_in_range(-0.5 * size1 * size1), 0.0)
-    tail1, tail2 = scaled_tails(size1, size2)
-    tails = where(d1 > 0.0, -tail1, tail1) - where(d2 > 0.0, -tail2, tail2)
-    # A put is the call less the forward; taking that off the whole parts keeps a tiny value accurate.
-    put = 0.5 - 0.5 * sign
-    asset, cash = where(d1 > 0.0, 1.0 - put, -put), where(d2 > 0.0, 1.0 - put, -put)
-    return density * tails + (asset * forward - cash * strike)
+    gain = sign * log_moneyness - sign * TIE_BREAK
+    return black_scholes(sign * forward, sign * strike, -sign * strike, gain, total_vol, inverse, sign).value
+
+
+def asset_and_cash(asset: Number, cash: Number, d1: Number, d2: Number, cdf: Callable[[Number], Number]) -> Number:
+    """asset N(d1) + cash N(d2), for an integrand that has its own limits d1 and d2, and chooses its normal `cdf`."""
+    return asset * cdf(d1) + cash * cdf(d2)
 
 
 def flat_vanilla(market: Slice, strike: Number, log_strike: Number, sign: Number) -> Number:

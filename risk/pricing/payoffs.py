@@ -14,23 +14,18 @@ import numpy as np
 from risk.kernel.maths import (
     NORMAL_PEAK,
     Number,
-    absolute,
     exp_in_range,
     maximum,
-    minimum,
     only_if,
-    scaled_tails,
     sqrt,
     where,
 )
-from risk.pricing.black_scholes import FARTHEST, SMALLEST_TOTAL_VOL
+from risk.pricing.black_scholes import SMALLEST_TOTAL_VOL, BlackTerm, black_scholes
 from risk.pricing.models import Formula
 from risk.pricing.slices import SMILE_WIDTH, Slice, log_vol_ratio, polynomial, smile_terms
 
 ROUNDING = 1e-13  # a log distance this small is no distance
-LEAST_EXPONENT = -0.5 * FARTHEST**2
 NO_STRIKE = 1e-30  # times spot: what is paid wherever spot ends is a call struck at nothing
-HUGE = 1e15  # total vols; the tails' polynomials overflow soon after
 
 
 class EuropeanPayoff(NamedTuple):
@@ -51,56 +46,11 @@ class Owed(NamedTuple):
     cash_at_expiry: Number
 
 
-class BlackTerm(NamedTuple):
-    """One term asset N(d1) + cash N(d2) of a formula, with the pieces from which its vega, vanna and volga follow."""
-
-    value: Number
-    asset_value: Number
-    signed_d2: Number  # sign x d2
-    spread: Number  # sign x total vol
-    jump: Number  # the payoff at the level x exp(-d2^2 / 2)
-    cash: Number  # its cash alone, likewise
-
-
-def floored_exp(exponent: Number) -> Number:
-    """exp, with the exponent floored so that the result does not underflow."""
-    return exp_in_range(maximum(exponent, LEAST_EXPONENT))
-
-
-def two_normal_cdfs(
-    x: Number, x_tail: Number, x_whole: Number, y: Number, y_tail: Number, y_whole: Number
-) -> tuple[Number, Number]:
-    """x_whole N(x) and y_whole N(y).
-
-    The caller gives x_tail = x_whole exp(-x^2 / 2), and y_tail likewise, which stay finite where the weights overflow.
-    """
-    first, second = scaled_tails(minimum(absolute(x), HUGE), minimum(absolute(y), HUGE))
-    first, second = first * x_tail, second * y_tail
-    return where(x > 0.0, x_whole - first, first), where(y > 0.0, y_whole - second, second)
-
-
-def normal_band(low: Number, low_tail: Number, high: Number, high_tail: Number, whole: Number) -> Number:
-    """whole (N(high) - N(low)), with tails as in `two_normal_cdfs`."""
-    below, up_to = two_normal_cdfs(low, low_tail, 0.0, high, high_tail, 0.0)
-    return up_to - below + where((low <= 0.0) & (high > 0.0), whole, 0.0)
-
-
-def part(
-    signed_d2: Number, spread: Number, asset_tail: Number, asset: Number, cash_tail: Number, cash: Number
-) -> BlackTerm:
-    """asset N(d1) + cash N(d2), where d1 = `signed_d2` + `spread`. The tails are as in `two_normal_cdfs`."""
-    asset_value, cash_value = two_normal_cdfs(signed_d2 + spread, asset_tail, asset, signed_d2, cash_tail, cash)
-    return BlackTerm(asset_value + cash_value, asset_value, signed_d2, spread, asset_tail + cash_tail, cash_tail)
-
-
 def european(market: Slice, payoff: EuropeanPayoff, total_vol: Number, inverse: Number) -> BlackTerm:
     """The payoff's Black-Scholes value, without a barrier. At expiry, spot on the strike pays nothing."""
-    spread = payoff.sign * total_vol
-    gain = payoff.sign * (market.log_forward - payoff.log_strike)
-    signed_d2 = where(total_vol > 0.0, gain * inverse - 0.5 * spread, where(gain > ROUNDING, 1.0, -1.0))
-    density = where(total_vol > 0.0, floored_exp(-0.5 * signed_d2 * signed_d2), 0.0)
-    asset, cash = payoff.asset, payoff.cash
-    return part(signed_d2, spread, asset * payoff.strike * density, asset * market.forward, cash * density, cash)
+    gain = payoff.sign * (market.log_forward - payoff.log_strike) - where(total_vol > 0.0, 0.0, ROUNDING)
+    asset, asset_at_strike = payoff.asset * market.forward, payoff.asset * payoff.strike
+    return black_scholes(asset, asset_at_strike, payoff.cash, gain, total_vol, inverse, payoff.sign)
 
 
 def smile_european(market: Slice, payoff: EuropeanPayoff) -> Number:

@@ -16,7 +16,7 @@ from risk.kernel.pointers import aligned_zeros
 from risk.kernel.simd import LANES, KernelArray, Lanes, broadcast, in_lanes, load, sqrt, store, traced
 from risk.kernel.simd_normal import normal_cdf_pdf
 from risk.pricing.american.exercise_boundary import LOWER, NODES, TO_SERIES, UPPER, boundary, time_quadrature
-from risk.pricing.black_scholes import bachelier, black
+from risk.pricing.black_scholes import asset_and_cash, bachelier, black
 from risk.pricing.models import Batch, Routine
 from risk.pricing.slices import SMALLEST_TOTAL_VOL, smile_total_vol
 
@@ -119,10 +119,10 @@ def _gain(cases: KernelArray, series: KernelArray, chunk: int, side: float, shar
     x, nearer, further = 2.0 * root - 1.0, series[NODES - 1], 0.0
     for order in range(NODES - 2, 0, -1):
         nearer, further = series[order] + 2.0 * x * nearer - further, nearer
-    move, spread = root * exp_in_range(series[0] + x * nearer - further), total_vol * sqrt(time)
-    d1 = (log_spot - start + side * move + (rate - payout) * time) / spread + 0.5 * spread
+    move, vol_to_then = root * exp_in_range(series[0] + x * nearer - further), total_vol * sqrt(time)
+    d1 = (log_spot - start + side * move + (rate - payout) * time) / vol_to_then + 0.5 * vol_to_then
     on_strike, on_asset = rate * exp_in_range(-rate * time), payout * exp_in_range(log_spot - payout * time)
-    return side * reach * (on_strike * normal_cdf_pdf(spread - d1)[0] - on_asset * normal_cdf_pdf(-d1)[0])
+    return side * reach * asset_and_cash(-on_asset, on_strike, -d1, vol_to_then - d1, lambda d: normal_cdf_pdf(d)[0])
 
 
 @kernel

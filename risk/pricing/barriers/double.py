@@ -13,7 +13,7 @@ from risk.kernel.control_flow import Variable, each_row, if_any
 from risk.kernel.maths import Number, absolute, clip, exp_in_range, maximum, minimum, sqrt, where
 from risk.pricing.barriers.hedge_dual import ZERO, HedgeDual, from_greeks
 from risk.pricing.barriers.scaled import IMAGES, NARROWEST, NEGLIGIBLE, ScaledBarrier, may_matter
-from risk.pricing.payoffs import floored_exp, normal_band
+from risk.pricing.black_scholes import floored_exp, normal_band
 from risk.pricing.slices import polynomial
 
 WIDEST_FOR_SINES = 12.0  # total vols; in a wider corridor images are less work

@@ -17,7 +17,7 @@ from risk.pricing.barriers.scaled import (
     WindowMarket,
 )
 from risk.pricing.barriers.single import touch_value
-from risk.pricing.payoffs import floored_exp, normal_band
+from risk.pricing.black_scholes import floored_exp, normal_band
 
 
 def first_touch(at: ScaledBarrier, window: WindowMarket) -> Number:

@@ -13,7 +13,7 @@ from risk.kernel.control_flow import Variable, each_row, if_any
 from risk.kernel.maths import NORMAL_PEAK, Number, absolute, exp_in_range, minimum, sqrt, where
 from risk.pricing.barriers.hedge_dual import HedgeDual, from_greeks
 from risk.pricing.barriers.scaled import INSTANT, ScaledBarrier
-from risk.pricing.payoffs import floored_exp, two_normal_cdfs
+from risk.pricing.black_scholes import floored_exp, two_normal_cdfs
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(10)
 HIGH = 0.7043  # near sqrt(1/2), but not on it: for a date at half the life, rounding would choose the rule

@@ -10,18 +10,9 @@ from typing import Any, NamedTuple
 
 from risk.kernel.maths import NORMAL_PEAK, Number, absolute, clip, maximum, minimum, only_if, sqrt, where
 from risk.pricing.barriers.vanna_volga import Bounds, Charges, hedge_cost, smile_charges, smile_knock_out, smile_touch
-from risk.pricing.black_scholes import FARTHEST
+from risk.pricing.black_scholes import FARTHEST, BlackTerm, black_term, floored_exp, two_normal_cdfs
 from risk.pricing.models import Formula
-from risk.pricing.payoffs import (
-    ROUNDING,
-    BlackTerm,
-    EuropeanPayoff,
-    european,
-    floored_exp,
-    part,
-    smile_european,
-    two_normal_cdfs,
-)
+from risk.pricing.payoffs import ROUNDING, EuropeanPayoff, european, smile_european
 from risk.pricing.slices import Slice
 
 TAYLOR_TERMS = 11  # good to rounding down to an interest of about -0.3 over the trade's life
@@ -145,13 +136,13 @@ def _knock_out_correction(
     side to the barrier, `forfeit` x the probability of a hit is added.
     """
     side, towards, inside = terms.side, terms.sign * terms.side, _is_inside(terms)
-    signed_d2, spread = -at.distance - at.drift, -side * market.total_vol
+    signed_d2, signed_vol = -at.distance - at.drift, -side * market.total_vol
 
     def at_barrier() -> tuple[Number, Number]:
         asset, cash, density = -terms.asset, forfeit - terms.cash, at.density()
         asset_tail, cash_tail = asset * terms.barrier * density, cash * density
-        mirrored = part(signed_d2, spread, asset_tail, asset * at.mirrored, cash_tail, cash * at.weight)
-        direct = part(
+        mirrored = black_term(signed_d2, signed_vol, asset_tail, asset * at.mirrored, cash_tail, cash * at.weight)
+        direct = black_term(
             towards * (at.drift - at.distance), terms.sign * market.total_vol,
             asset_tail, asset * market.forward, cash_tail, cash,
         )  # fmt: skip
@@ -167,9 +158,9 @@ def _knock_out_correction(
         depth = side * (terms.log_barrier - terms.log_strike) * at.scale
         short = at.distance - at.drift - depth
         density = floored_exp(-0.5 * short * short - 2.0 * at.distance * depth)
-        mirrored = part(
+        mirrored = black_term(
             signed_d2 - depth,
-            spread,
+            signed_vol,
             asset * terms.strike * density,
             asset * at.mirrored,
             cash * density,
@@ -222,9 +213,9 @@ def _payments(market: Slice, terms: SingleBarrier, at: BarrierPosition) -> Numbe
 def _smile_payments(market: Slice, terms: SingleBarrier, at: BarrierPosition, charges: Charges) -> Number:
     """`_payments` with the vanna-volga adjustment."""
     (live, returned), side = _survival(at), terms.side
-    spread, density = -side * market.total_vol, at.density()
-    cost = hedge_cost(BlackTerm(live, 0.0, at.distance - at.drift, spread, density, density), -side, charges)
-    mirrored = BlackTerm(returned, 0.0, -at.distance - at.drift, spread, -density, -density)
+    signed_vol, density = -side * market.total_vol, at.density()
+    cost = hedge_cost(BlackTerm(live, 0.0, at.distance - at.drift, signed_vol, density, density), -side, charges)
+    mirrored = BlackTerm(returned, 0.0, -at.distance - at.drift, signed_vol, -density, -density)
     cost = cost + _mirror_cost(mirrored, market, side, at, charges)
     flat, bounds = live + returned, Bounds.of_no_touch(market, *_levels(terms))
     survival, at_hit = smile_touch(flat, cost, flat, _at_hit(market, terms, at), market.discount, bounds)

@@ -8,7 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from risk.kernel.maths import NORMAL_PEAK, Number, absolute, clip, exp_in_range, maximum, minimum, sqrt, where
-from risk.pricing.payoffs import BlackTerm, EuropeanPayoff, always_paid, between_levels, european, smile_european
+from risk.pricing.black_scholes import BlackTerm
+from risk.pricing.payoffs import EuropeanPayoff, always_paid, between_levels, european, smile_european
 from risk.pricing.slices import Slice, bounded_moneyness, log_vol_ratio, smile_terms
 
 PILLAR = 0.6745  # total vols from the ATM strike to the two other hedges: about 25 delta
@@ -46,10 +47,10 @@ def smile_charges(market: Slice) -> Charges:
 
 def hedge_cost(piece: BlackTerm, sign: Number, charges: Charges) -> Number:
     """The undiscounted vanna-volga cost of a Black-Scholes term that pays on the `sign` side of a level."""
-    tilt = piece.cash * piece.spread
+    tilt = piece.cash * piece.signed_vol
     vega = -piece.jump * piece.signed_d2 - tilt
     turn = piece.signed_d2 * vega + piece.jump
-    volga = (piece.signed_d2 + piece.spread) * turn - tilt
+    volga = (piece.signed_d2 + piece.signed_vol) * turn - tilt
     return NORMAL_PEAK * (charges.vega * vega - charges.vanna * sign * turn + charges.volga * volga)
 
 

@@ -12,7 +12,7 @@ from risk.kernel.maths import NORMAL_PEAK, Number, absolute, exp_in_range, maxim
 from risk.pricing.barriers.hedge_dual import ZERO, HedgeDual, from_greeks, power_of_vol
 from risk.pricing.barriers.quadrature import TAIL, Zone, boundary_layer, each_node, zone
 from risk.pricing.barriers.scaled import IMAGES, NARROWEST, ScaledBarrier, may_matter
-from risk.pricing.payoffs import floored_exp, normal_band, two_normal_cdfs
+from risk.pricing.black_scholes import black_scholes, floored_exp, normal_band, two_normal_cdfs
 
 FARTHEST_STRIKE = 12.0  # total vols; a vanilla beyond it is too small for the knock-out's share of it to matter
 
@@ -99,15 +99,15 @@ def _rest_of_life(at: ScaledBarrier, z: Number, asset: Number) -> HedgeDual:
     The vanna hedge moves spot against the barriers by the total vol to the closing, and against the strike by that to
     expiry. Otherwise a short window's vanna would be charged for the trade's whole life.
     """
-    spread, further = at.unit * at.after, sqrt(1.0 + at.after * at.after) - 1.0
-    signed_d2, by_spot = (z - at.strike) * (1.0 / at.after) - 0.5 * spread, further / at.after
-    density = floored_exp(-0.5 * signed_d2 * signed_d2)
-    asset_tail, cash_tail = at.asset_at_strike * density, at.cash * density
-    in_asset, in_cash = two_normal_cdfs(signed_d2 + spread, asset_tail, asset, signed_d2, cash_tail, at.cash)
-    signed_d1 = from_greeks(at.charges, signed_d2 + spread, -signed_d2, signed_d2 + spread, by_spot, -by_spot)
-    cash_d2 = from_greeks(at.charges, signed_d2, -signed_d2 - spread, signed_d2, by_spot, -by_spot)
+    # `unit` stands for the sign, as it also turns the scaled total vol `after` into a real one.
+    term = black_scholes(asset, at.asset_at_strike, at.cash, z - at.strike, at.after, 1.0 / at.after, at.unit)
+    signed_d2, signed_vol, further = term.signed_d2, term.signed_vol, sqrt(1.0 + at.after * at.after) - 1.0
+    by_spot = further / at.after
+    signed_d1 = from_greeks(at.charges, signed_d2 + signed_vol, -signed_d2, signed_d2 + signed_vol, by_spot, -by_spot)
+    cash_d2 = from_greeks(at.charges, signed_d2, -signed_d2 - signed_vol, signed_d2, by_spot, -by_spot)
     growth = from_greeks(at.charges, 0.0, 0.0, 0.0, at.unit * further, 0.0)
-    return signed_d1.normal_cdf(in_asset, asset_tail).weighted(growth) + cash_d2.normal_cdf(in_cash, cash_tail)
+    in_asset = signed_d1.normal_cdf(term.asset_value, term.jump - term.cash).weighted(growth)
+    return in_asset + cash_d2.normal_cdf(term.value - term.asset_value, term.cash)
 
 
 def _density(at: ScaledBarrier, z: Number, weight: Number) -> HedgeDual:

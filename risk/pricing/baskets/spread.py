@@ -13,8 +13,10 @@ from scipy.special import ndtr
 
 from risk.kernel.arrays import Array, Mask
 from risk.kernel.compiling import kernel
+from risk.kernel.maths import NORMAL_PEAK, exp, log
+from risk.kernel.simd import LANES, Lanes, broadcast, load, sum_lanes, traced
 from risk.pricing.baskets.legs import Terms, basket_routine
-from risk.pricing.black_scholes import bachelier
+from risk.pricing.black_scholes import bachelier, black
 from risk.pricing.slices import SMALLEST_TOTAL_VOL, Slice
 
 REACH = 7.5  # standard deviations on either side
@@ -23,7 +25,6 @@ MOST_NODES = 4000  # on either side. It binds only at a correlation of nearly 1 
 NARROW = 0.2  # the spread's standard deviation, as a share of its wider side's, below which Greeks' steps shrink
 SHORTEST_STEP = 0.01  # of the usual one
 HALVINGS = 40  # the value errs by the square of the error in an end of the interval
-ROOT_HALF = math.sqrt(0.5)
 
 
 def spread_values(
@@ -43,7 +44,7 @@ def spread_values(
     columns = np.array(inputs, float).reshape(len(inputs), -1)
     has_one_driver = (np.abs(columns[-1]) == 1) & ~np.isnan(columns).any(axis=0)
     values, integrals = np.empty(len(has_one_driver)), np.empty(np.count_nonzero(~has_one_driver))
-    _integrate(np.compress(~has_one_driver, columns, axis=1), integrals)
+    _integrate(np.compress(~has_one_driver, columns, axis=1), np.arange(float(LANES)), integrals)
     values[~has_one_driver] = integrals
     if has_one_driver.any():
         values[has_one_driver] = _with_one_driver(columns[:, has_one_driver])
@@ -81,8 +82,8 @@ def _with_one_driver(inputs: Array) -> Array:
 
 
 @kernel
-def _integrate(inputs: Array, out: Array) -> None:
-    """The trapezoid rule over the second price's normal draw, for each column of `inputs`."""
+def _integrate(inputs: Array, ramp: Array, out: Array) -> None:
+    """The trapezoid rule over the second price's normal draw, for each column of `inputs`. The lanes are nodes."""
     for at in range(len(out)):
         first, second, first_vol, second_vol, sign, strike, correlation = inputs[:, at]
         if not first + second + first_vol + second_vol > 0.0:
@@ -95,15 +96,25 @@ def _integrate(inputs: Array, out: Array) -> None:
             steepest = max(steepest, abs(shared - second_vol * paid / (paid + strike)))
         step = STEP / math.sqrt(1.0 + (steepest / own) ** 2 + second_vol**2)
         reach = REACH + max(abs(shared), second_vol)
-        step, total = max(step, reach / MOST_NODES), 0.0
-        for node in range(-int(reach / step), int(reach / step) + 1):
-            draw = node * step
-            forward = first * math.exp(shared * (draw - 0.5 * shared))
-            paid = second * math.exp(second_vol * (draw - 0.5 * second_vol)) + strike
-            d1 = math.log(forward / paid) / own + 0.5 * own
-            black = forward * math.erfc(-sign * d1 * ROOT_HALF) - paid * math.erfc(-sign * (d1 - own) * ROOT_HALF)
-            total += 0.5 * sign * black * math.exp(-0.5 * draw * draw)
-        out[at] = total * step / math.sqrt(2.0 * math.pi)
+        step, total = max(step, reach / MOST_NODES), broadcast(0.0)
+        last = int(reach / step)
+        for node in range(-last, last + 1, LANES):
+            draws = (load(ramp, 0) + float(node)) * step
+            total += _given_second(draws, first, second, shared, own, second_vol, sign, strike)
+        out[at] = sum_lanes(total) * step
+
+
+@traced
+def _given_second(
+    draw: Lanes, first: float, second: float, shared: float, own: float, second_vol: float, sign: float, strike: float
+) -> Lanes:
+    """The integrand: Black's value given the second price's normal draw, times that draw's density.
+
+    The first price's total vol has a part that is `shared` with that draw, and its `own` part.
+    """
+    forward = first * exp(shared * (draw - 0.5 * shared))
+    paid = second * exp(second_vol * (draw - 0.5 * second_vol)) + strike
+    return black(forward, paid, log(forward / paid), own, 1.0 / own, sign) * NORMAL_PEAK * exp(-0.5 * draw * draw)
 
 
 def _weighted(market: Slice, terms: Terms) -> tuple[Array, Array]:

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from risk.kernel.arrays import Array, Indices
 from risk.pricing import payoffs
 from risk.pricing.barriers.convolution import survivors
-from risk.pricing.black_scholes import SMALLEST_TOTAL_VOL, asset_and_cash
+from risk.pricing.black_scholes import SMALLEST_TOTAL_VOL
 from risk.pricing.models import Batch, Routine
 from risk.pricing.monte_carlo import discrete
 from risk.pricing.monte_carlo.draws import SCRAMBLES, Design
@@ -259,21 +258,18 @@ class _BatchPayoffs:
 
         monitored_now = np.array([schedule.monitored_now for schedule in schedules])[:, None]
         self.alive = ~monitored_now | (low < -payoffs.ROUNDING) & (high > payoffs.ROUNDING)
-        self.discount, total_vol = market.discount, np.maximum(market.total_vol, SMALLEST_TOTAL_VOL)
-        self.first = self.last = market.discount
+        self.discount = self.first = self.last = market.discount
         if is_timed.any():
             places = [
                 span.start + np.abs(lines.years[span, None] - np.maximum(schedule.monitored, 0.0)).argmin(axis=0)
                 for schedule, span in zip(schedules, lines.spans(), strict=True)
             ]
             self.first, self.last = np.exp(lines.log_discount[np.transpose(places)])
+        payoff = payoffs.EuropeanPayoff(asset, cash, levels[0][:, None], log_levels[0], sign)
         if on_smile:
-            self.vanilla = payoffs.smile_european(
-                market, payoffs.EuropeanPayoff(asset, cash, levels[0][:, None], log_levels[0], sign)
-            )
+            self.vanilla = payoffs.smile_european(market, payoff)
         else:
-            d2 = (market.log_forward - log_levels[0]) / total_vol - 0.5 * total_vol
-            self.vanilla = asset_and_cash(asset * market.forward, cash, sign * (d2 + total_vol), sign * d2, ndtr)
+            self.vanilla = payoffs.european(market, payoff, market.total_vol, market.inverse_total_vol).value
         at_stake = np.abs(self.vanilla) + np.abs(self.at_hit) + np.abs(amounts[3:]).sum(axis=0)[:, None]
         self.undrawn_path_value = UNSEEN_SHARE * at_stake * (self.alive & (market.total_vol > 0))
 
