@@ -101,6 +101,13 @@ def clip(x: Number, low: Number, high: Number) -> Number:
     return minimum(maximum(x, low), high)
 
 
+def normal_cdf(x: Number) -> Number:
+    """The standard normal distribution function N(x), accurate far into the lower tail."""
+    size = minimum(absolute(x), 1e15)  # keeps an infinite x from giving NaN
+    tail = exp(-0.5 * size * size) * scaled_tail(size)
+    return where(x > 0.0, 1.0 - tail, tail)
+
+
 @on_lanes(control_flow.only_if)
 def only_if(condition: Any, compute: Callable[[], Number], otherwise: Number = 0.0) -> Number:
     """`where(condition, compute(), otherwise)`, but with no work if it holds nowhere. Both may be tuples."""

@@ -15,13 +15,6 @@ def exact_scaled_tail(x):
     return mpmath.ncdf(-x) * mpmath.exp(x * x / 2)
 
 
-def ncdf(x):
-    """The normal distribution function, put together as the formulas do it."""
-    size = maths.minimum(maths.absolute(x), 1e15)
-    tail = maths.exp(-0.5 * size * size) * maths.scaled_tail(size)
-    return maths.where(x > 0.0, 1.0 - tail, tail)
-
-
 CASES = {
     "exp": (maths.exp, mpmath.exp, np.r_[GRID, 700 * GRID], 5e-16),
     "exp_in_range": (maths.exp_in_range, mpmath.exp, 6 * GRID, 5e-16),
@@ -29,8 +22,8 @@ CASES = {
     "log": (maths.log, mpmath.log, np.exp(np.r_[GRID / 100, GRID, 700 * GRID]), 6e-16),
     "scaled_tail": (maths.scaled_tail, exact_scaled_tail, np.abs(np.r_[0, 3 * GRID, 39 * GRID]), 5e-15),
     "scaled_tail_far": (maths.scaled_tail, exact_scaled_tail, 39 * np.exp(12 * np.abs(GRID)), 5e-15),
-    "ncdf": (ncdf, mpmath.ncdf, 5 * GRID, 8e-15),
-    "ncdf_far": (ncdf, mpmath.ncdf, 37 * GRID, 2e-13),
+    "normal_cdf": (maths.normal_cdf, mpmath.ncdf, 5 * GRID, 8e-15),
+    "normal_cdf_far": (maths.normal_cdf, mpmath.ncdf, 37 * GRID, 2e-13),
 }
 
 
@@ -65,7 +58,7 @@ def test_compiled_and_python_versions_agree_with_mpmath(case):
     [
         (maths.exp, [np.nan, -np.inf, -800, 800], [np.nan, 0, 0, np.inf]),
         (maths.log, [np.nan, -1, 0, np.inf], [np.nan, np.nan, -np.inf, np.inf]),
-        (ncdf, [np.nan, -np.inf, np.inf, 0], [np.nan, 0, 1, 0.5]),
+        (maths.normal_cdf, [np.nan, -np.inf, np.inf, 0], [np.nan, 0, 1, 0.5]),
     ],
 )
 def test_kernels_keep_nan_and_infinity(function, points, expected):
@@ -76,7 +69,7 @@ def test_kernels_keep_nan_and_infinity(function, points, expected):
 @pytest.mark.parametrize("x", [0.0, 0.3, -2.0, 40.0])
 def test_autodiff_gives_the_derivatives_that_mpmath_finds(x):
     dual = Dual(np.array([x]), np.ones((1, 1)), np.zeros((1, 1)), ([0], [0]))
-    ours = ncdf(dual) * maths.log(3 + dual) / maths.sqrt(4 + dual) - maths.scaled_tail(2 + dual)
+    ours = maths.normal_cdf(dual) * maths.log(3 + dual) / maths.sqrt(4 + dual) - maths.scaled_tail(2 + dual)
 
     def exact(x):
         return mpmath.ncdf(x) * mpmath.log(3 + x) / mpmath.sqrt(4 + x) - exact_scaled_tail(2 + x)
