@@ -4,6 +4,7 @@ from contextlib import chdir
 
 import numpy as np
 import pytest
+import yaml
 
 import reports
 import risk
@@ -106,7 +107,12 @@ def test_a_file_that_leaves_the_book_is_noticed_by_a_whatif_a_rerun_and_the_next
         whatif = reports.whatif("new.csv", config, as_of=YESTERDAY, positions="desks/a.csv", write=False)
     assert np.allclose(whatif["var"]["before"], both / 2)
     (tmp_path / "desks" / "b.csv").unlink()
-    assert any("in 1 file, and were in 2" in line for line in reports.run(config, write=False).manifest["warnings"])
+    for day in TODAY, YESTERDAY:
+        with pytest.raises(risk.InputError, match=r"b\.csv: was in the run of 2025-09-16"):
+            reports.run(config, as_of=day)
+    closed = yaml.safe_load(config.read_text())
+    closed["positions"]["closed"] = ["b.csv"]
+    config.write_text(yaml.safe_dump(closed))
     assert reports.run(config, as_of=YESTERDAY).manifest["rerun"]["inputs"] == ["desks/b.csv", "1 trade removed (b)"]
 
 
