@@ -236,6 +236,7 @@ def validate_book(repricer: Repricer) -> dict[str, pd.DataFrame]:
         np.any([by[check] for check in others[:-1]], axis=0),
     ]
     trades["verdict"] = np.select(cases, [NOT_PRICED, FAILED, BY_QUANTLIB, BY_ANOTHER], NOT_CHECKED)
+    trades.loc[trades["verdict"] == NOT_CHECKED, "pv_checked"] = 0.0
     for check in others:
         trades["other_checks"] += np.where(by[check], np.where(trades["other_checks"] == "", check, f", {check}"), "")
     named = book.trades.filter(["trade_id", "leg", "book", "product", "underlying"])
@@ -249,7 +250,8 @@ def validate_book(repricer: Repricer) -> dict[str, pd.DataFrame]:
 def _coverage(trades: pd.DataFrame) -> pd.DataFrame:
     """The table `coverage`.
 
-    `unchecked_value` is what smile, term structure or mixing add to the value that was checked.
+    `unchecked_value` is what smile, term structure or mixing add to the value that was checked, and the whole value
+    of a trade that has no check.
     """
     by_kind = trades.assign(
         gross_value=trades["pv"].abs(), unchecked_value=(trades["pv"] - trades["pv_checked"]).abs()

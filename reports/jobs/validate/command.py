@@ -26,6 +26,6 @@ def command(
     for row in by_check(result).itertuples():
         terminal.say(f"{row.check}: {row.passed:,} of {row.comparisons:,} figures agree.")
     if unchecked := result.coverage["unchecked_value"].sum():
-        terminal.say(f"{LIMITS} That part is {terminal.money(unchecked)} {result.manifest['currency']} gross.")
+        terminal.say(f"{LIMITS} No check covers {terminal.money(unchecked)} {result.manifest['currency']} gross.")
     terminal.warnings(result)
     terminal.finish(result, strict=strict)

@@ -9,7 +9,7 @@ from reports.wording import as_heading
 
 LIMITS = (
     "QuantLib checks barriers and averages without the smile and the term structure. Local vol is checked with both, "
-    "but without mixing. The last column is the value that no check covers."
+    "but without mixing."
 )
 MOST_TRADES = 2000
 TONES: dict[str, Tone] = {
@@ -68,7 +68,7 @@ def validate_page(result: Result) -> Page:
     if not table["passed"].all():
         page.section("Failures")
         page.table(table[~table["passed"]], compared, limit=300, source="validation.parquet")
-    page.section("Coverage", LIMITS)
+    page.section("Coverage", f"{LIMITS} The last column is the value that no check covers.")
     columns = {"kind": text("Kind"), "trades": number("Trades", 0), "passed_by_quantlib": number("QuantLib", 0)}
     columns |= {"passed_by_another_check": number("Other check", 0), "failed": number("Failed", 0)}
     columns |= {"not_checked": number("Unchecked", 0), "gross_value": money("Gross value", currency)}
