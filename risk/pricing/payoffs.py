@@ -69,6 +69,11 @@ def smile_european(market: Slice, payoff: EuropeanPayoff) -> Number:
     return where((payoff.asset * payoff.cash >= 0.0) & (value > payout), payout, value)
 
 
+def smile_digital(market: Slice, level: Number, log_level: Number, sign: Number) -> Number:
+    """One unit of the quote currency, paid if spot ends on the `sign` side of the level. The smile may be flat."""
+    return smile_european(market, EuropeanPayoff(0.0 * market.spot, 1.0, level, log_level, sign))
+
+
 def between_levels(
     value: Callable[[EuropeanPayoff], Number], payoff: EuropeanPayoff, log_low: Number, log_high: Number
 ) -> Number:

@@ -12,8 +12,11 @@ import QuantLib as ql
 import reports
 import risk
 from risk.greeks.trades import greek_checks, trade_risk
+from risk.kernel.maths import log
 from risk.positions.columns import open_positions
 from risk.positions.loading import read_book
+from risk.pricing.models import Formula
+from risk.pricing.payoffs import smile_digital
 from risk.products import register, registry
 from risk.products.settings import PricingSettings
 from risk.validation.checks import validate_book
@@ -50,6 +53,25 @@ def test_the_calculator_gives_quantlibs_call_spread():
     assert found["price"][0] == pytest.approx(bought - sold, rel=1e-12)
 
 
+def test_a_digital_in_a_formula_is_the_built_in_one(module, capped):
+    def pays_one(market, terms):
+        return market.discount * smile_digital(market, terms.strike, log(terms.strike), terms.sign)
+
+    def build(own):
+        strike = own.level("strike")
+        own.price_with(Formula("closed_form", pays_one, module.Capped), True, module.Capped(strike, strike, own.sign()))
+
+    register(replace(capped, build=build))
+    rows = {}, {"call_put": "put"}, {"expiry": AS_OF, "strike": 1.1}
+    moves = risk.ScenarioSet.from_frame(pd.DataFrame({"FX.EURUSD": [-0.08, 0.02]}))
+    for history in SMILING, history_of(days=5):
+        own, built_in = (trades(*rows, product=product) for product in ("capped", "digital"))
+        for figure in "pv", "delta", "gamma", "vega":
+            assert list(valued(own, history)[figure]) == pytest.approx(list(valued(built_in, history)[figure]))
+        ours, theirs = (risk.revalue(risk.load_book(t, history), history.today, moves) for t in (own, built_in))
+        assert ours == pytest.approx(theirs)
+
+
 def test_a_run_gives_the_figures_of_two_europeans(tmp_path):
     config = reports.init(tmp_path / "example")
     books = trades({"product": "capped", "cap": 1.25}), trades({}, {"strike": 1.25, "buy_sell": "sell"})
@@ -70,6 +92,11 @@ def test_an_expired_trade_is_owed_its_capped_payout():
     assert table["status"][0] == "settling" and table["pv"][0] == pytest.approx(50_000, rel=1e-3)
 
 
+def test_an_expired_trade_without_a_fixing_takes_that_days_close():
+    rows = trades({"expiry": "2025-09-16", "strike": 1.0, "cap": 1.1}, product="capped")
+    assert valued(rows, SMILING)["pv"][0] == pytest.approx(100_000, rel=1e-3)
+
+
 def test_its_own_check_refuses_a_row():
     with pytest.raises(risk.InputError, match="must be above a call's strike"):
         risk.load_book(trades(product="capped", cap=1.15), SMILING)
@@ -87,6 +114,8 @@ def test_validation_says_not_checked_for_a_product_without_an_engine(posing_as):
     # What the solver prices is simulated too, whatever its product is called. QuantLib is never asked.
     assert list(found["trades"]["verdict"]) == ["passed by another check" if posing_as else "not checked"] * 2
     assert found["validation"].empty == (not posing_as)
+    gross, unchecked = found["coverage"][["gross_value", "unchecked_value"]].sum()
+    assert gross > 0 and (unchecked == gross) == (not posing_as)
 
 
 @pytest.mark.parametrize("row", [{}, EXPIRED])
