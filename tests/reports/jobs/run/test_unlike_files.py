@@ -113,7 +113,8 @@ def test_a_file_that_leaves_the_book_is_noticed_by_a_whatif_a_rerun_and_the_next
     closed = yaml.safe_load(config.read_text())
     closed["positions"]["closed"] = ["b.csv"]
     config.write_text(yaml.safe_dump(closed))
-    assert reports.run(config, as_of=YESTERDAY).manifest["rerun"]["inputs"] == ["desks/b.csv", "1 trade removed (b)"]
+    changed = reports.run(config, as_of=YESTERDAY).manifest["rerun"]["inputs"]
+    assert changed == ["config.yaml, desks/b.csv", "1 trade removed (b)", "the setting positions"]
 
 
 def test_nothing_that_a_pattern_matches_is_dropped_in_silence(tmp_path):
