@@ -7,6 +7,7 @@ them, and a value is smooth in the market however its payoff jumps.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
@@ -21,12 +22,15 @@ FEWEST_LEVELS, LEVELS_A_STDEV, MOST_LEVELS = 5, 1.3, 40
 LEVELS_WITH_A_PIVOT = 2.0  # times as many
 # For each standard deviation that a fixing is in the money; measured to keep the error of a jump near one pip.
 LEVELS_FOR_A_JUMP, MOST_LEVELS_FOR_JUMPS = 4.5, 256
+# Interpolating between target levels can amplify an error by 11% at each fixing, so longer trades are projected.
+MOST_INTERPOLATED_FIXINGS = 26
+SAMPLES_A_LEVEL = 2  # in a projection; with 1.5, aliasing can still amplify errors
 CARRY_A_REFINEMENT, MOST_REFINEMENT = 1.0, 8.0  # steps grow with the carry in total vols, and cells with its root
 UNEVEN = 1.7  # the ratio of neighbouring cells beyond which the compact scheme gives way to central differences
 NO_TARGET = 1e30
 BEYOND = 3  # cells past each end, whose payoffs reach the end nodes
 MASS, RATIO, SLOPE, BEND = range(4)
-POINTS, WEIGHTS = np.polynomial.legendre.leggauss(3)
+POINTS, WEIGHTS = legendre.leggauss(3)
 
 
 class SinhMesh(NamedTuple):
@@ -43,6 +47,7 @@ class SinhMesh(NamedTuple):
     scale: Number
     levels: Number
     refinement: Number
+    is_projected: Number  # 1 if a fixing fits that polynomial by least squares, not through its points
 
     def log_prices(self, places: Number) -> Array:
         return self.centre + self.width * np.sinh(self.first + self.cell * places)
@@ -96,7 +101,8 @@ def mesh_for(
         # A pivot caps each gain, so the value bends at every multiple of that cap.
         share = LEVELS_WITH_A_PIVOT if np.isfinite(rules.pivot) else 1.0
         levels = min(np.ceil(share * (FEWEST_LEVELS + LEVELS_A_STDEV * stdevs)), MOST_LEVELS)
-    return SinhMesh(centre, width, first, (last - first) / cells, cells, scale, levels, refinement)
+    is_projected = len(times) > MOST_INTERPOLATED_FIXINGS and np.isfinite(rules.target) and not rules.counts_gains
+    return SinhMesh(centre, width, first, (last - first) / cells, cells, scale, levels, refinement, float(is_projected))
 
 
 def _periods(times: Array) -> float:
@@ -138,6 +144,19 @@ def target_levels(mesh: SinhMesh, rules: Rules) -> tuple[Array, Array]:
     return left, np.array([mesh.height(left), weights])
 
 
+def _projection(mesh: SinhMesh, heights: Array) -> tuple[Array, Array]:
+    """What is left of the target at Gauss-Legendre points, and the matrix from values there to values at the levels.
+
+    The matrix is Galerkin's projection on Legendre polynomials. A gain shifts values along the target, which cannot
+    raise their mean square, and nor can a projection. So errors do not grow from fixing to fixing.
+    """
+    degree, top = len(heights) - 1, heights[-1]
+    points, weights = legendre.leggauss(SAMPLES_A_LEVEL * len(heights))
+    coefficients = (np.arange(degree + 1)[:, None] + 0.5) * legendre.legvander(points, degree).T * weights
+    left = mesh.scale * np.expm1(0.5 * top * (1.0 + points))
+    return left, legendre.legvander(2.0 * heights / top - 1.0, degree) @ coefficients
+
+
 def stencils(mesh: SinhMesh) -> Array:
     """Nodes x (`MASS`, `RATIO`, `SLOPE`, `BEND`) x the node below, itself and the one above.
 
@@ -176,6 +195,8 @@ def fixing_map(mesh: SinhMesh, rules: Rules, strike: float, second_strike: float
     does not depend on where they fall (the smoothing of Kreiss, Thomee and Widlund 1970).
     """
     (left, levels), cells = target_levels(mesh, rules), int(mesh.cells)
+    count = len(left)
+    left, projection = _projection(mesh, levels[0]) if mesh.is_projected else (left, None)
     whole = np.arange(-BEYOND, cells + BEYOND + 1.0)
     breaks = log_breaks(rules, np.array(strike), np.array(second_strike), left)
     breaks = mesh.place(np.clip(breaks, *mesh.log_prices(whole[[0, -1]])))
@@ -186,15 +207,15 @@ def fixing_map(mesh: SinhMesh, rules: Rules, strike: float, second_strike: float
     outcome = settle(prices, strike, second_strike, left[:, None], rules)
     weights = weights.reshape(places.shape) * is_inside(prices, rules)
     margin = BEYOND + 2
-    table, below = np.zeros((cells + 1 + 2 * margin, len(left), len(left) + 2)), np.floor(places)
+    table, below = np.zeros((cells + 1 + 2 * margin, len(left), count + 2)), np.floor(places)
     amounts = weights * np.array([outcome.paid, outcome.in_base]), weights * ~outcome.redeems, mesh.height(outcome.left)
-    _add_to_map(table, below.astype(np.intp) + margin, places - below, *amounts, levels, np.empty(len(left) + 2))
+    _add_to_map(table, below.astype(np.intp) + margin, places - below, *amounts, levels, np.empty(count + 2))
     for end, inward, level in ((margin, 1, rules.knock_out_low), (margin + cells, -1, rules.knock_out_high)):
         if rules.is_continuous and level > 0.0 and abs(np.log(level) - mesh.log_prices(end - margin)) < 1e-9:
             # Values are odd about a monitored barrier, so what lies beyond it is mirrored.
-            table[end + inward] += table[end - inward] * np.append(np.ones(len(left)), [-1.0, -1.0])
+            table[end + inward] += table[end - inward] * np.append(np.ones(count), [-1.0, -1.0])
             table[end] = 0.0
-    return table[margin:-margin]
+    return table[margin:-margin] if projection is None else projection @ table[margin:-margin]
 
 
 @kernel
@@ -203,7 +224,7 @@ def _add_to_map(
 ) -> None:
     """Add each quadrature point to its four nearest nodes, with barycentric weights over the target levels."""
     count = levels.shape[1]
-    for level in range(count):
+    for level in range(len(nodes)):
         for point in range(nodes.shape[1]):
             total = 0.0
             for after in range(count):

@@ -169,6 +169,30 @@ def test_so_does_a_stress_that_takes_them_there(levels, routines):
     assert solved[18] == pytest.approx(values(rows, history, routines.value, stress.take([18]))[0, 0], abs=1e-12)
 
 
+@pytest.mark.parametrize("fixings", [30, 60, 120, 250])
+def test_a_trade_that_is_sure_to_redeem_is_worth_its_target_however_many_its_fixings(fixings):
+    history, random = history_of(NO_RATES), np.random.default_rng(fixings)
+    signs, gains = random.choice([-1.0, 1.0], 6), random.uniform(0.25, 0.4, 6)
+    targets = gains * fixings * random.uniform(0.05, 0.4, 6)
+    sure = TARF | {"days": np.arange(1, fixings + 1), "final_payment": 1.0}
+    rows = [
+        sure | {"sign": sign, "strike": 1.18 - sign * gain, "target": target}
+        for sign, gain, target in zip(signs, gains, targets, strict=True)
+    ]
+    assert values(rows, history, FLAT_VOL.value)[:, 0] == pytest.approx(targets, rel=1e-5)
+
+
+@both_models
+def test_months_of_daily_fixings_agree_with_simulation_under_stress(levels, routines):
+    history, fixings = history_of(levels), 125
+    rows = [
+        TARF | {"days": np.arange(1, fixings + 1), "sign": -1.0, "strike": 1.18, "target": 10.0, "final_payment": 1.0}
+    ]
+    stress = history.today.bumps("EURUSD", spot=np.array([-0.2, -0.15, -0.1, -0.05]))
+    solved, simulated = (values(rows, history, routine, stress, paths=2**15) for routine in routines[:2])
+    assert solved / fixings == pytest.approx(simulated / fixings, abs=1e-4)
+
+
 def test_terms_that_no_model_prices_are_refused():
     with pytest.raises(ValueError, match="guaranteed"):
         redemption_terms([[1.0]], [[1.0]], [1.1], target=0.1, guaranteed=1)
