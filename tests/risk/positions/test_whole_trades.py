@@ -101,7 +101,8 @@ def one_of_each(seed):
 
 @pytest.mark.thorough
 def test_filling_any_column_changes_the_value_or_is_refused_or_is_declared():
-    assert set(product_columns()) <= {*OURS, *SIMULATION_COLUMNS, "mixing"}
+    # Alone, `accrued_date` has nothing to date.
+    assert set(product_columns()) <= {*OURS, *SIMULATION_COLUMNS, "mixing", "accrued_date"}
     for seed, (column, cell) in enumerate((OURS | THEIRS).items()):
         rows = one_of_each(seed)
         before, filled = values(rows, (), NUDGE)[0], rows.assign(**{column: cell})
