@@ -12,6 +12,7 @@ from numpy.polynomial import legendre
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
 from risk.kernel.maths import Number, log, minimum, sqrt
+from risk.kernel.threads import without_blas_threads
 from risk.pricing.target_redemption.terms import FINAL_PAYMENTS, Rules, is_inside, settle
 
 CELL = 0.45  # at the centre, in standard deviations of the move between two fixings
@@ -47,7 +48,7 @@ class SinhMesh(NamedTuple):
     scale: Number
     levels: Number
     refinement: Number
-    is_projected: Number  # 1 if a fixing fits that polynomial by least squares, not through its points
+    fixings: Number  # how many are open today
 
     def log_prices(self, places: Number) -> Array:
         return self.centre + self.width * np.sinh(self.first + self.cell * places)
@@ -101,8 +102,7 @@ def mesh_for(
         # A pivot caps each gain, so the value bends at every multiple of that cap.
         share = LEVELS_WITH_A_PIVOT if np.isfinite(rules.pivot) else 1.0
         levels = min(np.ceil(share * (FEWEST_LEVELS + LEVELS_A_STDEV * stdevs)), MOST_LEVELS)
-    is_projected = len(times) > MOST_INTERPOLATED_FIXINGS and np.isfinite(rules.target) and not rules.counts_gains
-    return SinhMesh(centre, width, first, (last - first) / cells, cells, scale, levels, refinement, float(is_projected))
+    return SinhMesh(centre, width, first, (last - first) / cells, cells, scale, levels, refinement, len(times))
 
 
 def _periods(times: Array) -> float:
@@ -142,6 +142,12 @@ def target_levels(mesh: SinhMesh, rules: Rules) -> tuple[Array, Array]:
     weights = (-1.0) ** np.arange(count)
     weights[[0, -1]] *= 0.5
     return left, np.array([mesh.height(left), weights])
+
+
+def _is_projected(mesh: SinhMesh, rules: Rules) -> bool:
+    """Whether interpolating along the target is unsafe: over many fixings, or across jumps that no mesh resolves."""
+    is_unsafe = mesh.fixings > MOST_INTERPOLATED_FIXINGS or mesh.levels >= MOST_LEVELS_FOR_JUMPS
+    return bool(is_unsafe and np.isfinite(rules.target) and not rules.counts_gains)
 
 
 def _projection(mesh: SinhMesh, heights: Array) -> tuple[Array, Array]:
@@ -196,7 +202,7 @@ def fixing_map(mesh: SinhMesh, rules: Rules, strike: float, second_strike: float
     """
     (left, levels), cells = target_levels(mesh, rules), int(mesh.cells)
     count = len(left)
-    left, projection = _projection(mesh, levels[0]) if mesh.is_projected else (left, None)
+    left, projection = _projection(mesh, levels[0]) if _is_projected(mesh, rules) else (left, None)
     whole = np.arange(-BEYOND, cells + BEYOND + 1.0)
     breaks = log_breaks(rules, np.array(strike), np.array(second_strike), left)
     breaks = mesh.place(np.clip(breaks, *mesh.log_prices(whole[[0, -1]])))
@@ -215,7 +221,10 @@ def fixing_map(mesh: SinhMesh, rules: Rules, strike: float, second_strike: float
             # Values are odd about a monitored barrier, so what lies beyond it is mirrored.
             table[end + inward] += table[end - inward] * np.append(np.ones(count), [-1.0, -1.0])
             table[end] = 0.0
-    return table[margin:-margin] if projection is None else projection @ table[margin:-margin]
+    if projection is None:
+        return table[margin:-margin]
+    with without_blas_threads():
+        return projection @ table[margin:-margin]
 
 
 @kernel

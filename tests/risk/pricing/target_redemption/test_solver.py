@@ -193,6 +193,12 @@ def test_months_of_daily_fixings_agree_with_simulation_under_stress(levels, rout
     assert solved / fixings == pytest.approx(simulated / fixings, abs=1e-4)
 
 
+def test_jumps_too_sharp_to_resolve_cost_a_small_part_of_one_gain():
+    history, gain = history_of(NO_RATES | {name: 0.002 for name in NO_RATES if "ATM" in name}), 0.35
+    pegged = DAILY | {"days": np.arange(1, 27), "strike": 1.18 - gain, "target": 19.7 * gain}
+    assert values([pegged], history, FLAT_VOL.value)[0, 0] == pytest.approx(19 * gain, abs=0.08 * gain)
+
+
 def test_terms_that_no_model_prices_are_refused():
     with pytest.raises(ValueError, match="guaranteed"):
         redemption_terms([[1.0]], [[1.0]], [1.1], target=0.1, guaranteed=1)
