@@ -10,7 +10,7 @@ from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
 from risk.kernel.control_flow import Variable, each_index
 from risk.kernel.maths import maximum
-from risk.kernel.simd import LANES, KernelArray, traced
+from risk.kernel.simd import LANES, KernelArray, Lanes, traced
 from risk.kernel.simd_tables import row_count
 from risk.pricing.pde.stepping import IMPLICIT, ONCE, TWICE
 from risk.pricing.pde.vol_table import LEAST_VARIANCE, Moment, StepVariance
@@ -19,6 +19,7 @@ from risk.pricing.target_redemption.mesh import BEND, MASS, RATIO, SLOPE
 LOG_FORWARD, VARIANCE = range(2)  # of a time point
 PER_VARIANCE, LOWER, UPPER = range(3, 6)  # of a node's work space, after the three weights of its right-hand side
 WORK_ROWS = 6
+MOST_TILT = 0.25  # the share of the diffusion that drift at neighbouring nodes may add or take away
 
 
 @kernel
@@ -96,12 +97,25 @@ def _local_variances(
         work[node + 1, PER_VARIANCE] = variance.inverse(log_prices[node] - log_forward)
 
 
+def _stable_masses(masses: list[Lanes], ratios: list[Lanes], carry: Lanes) -> list[Lanes]:
+    """The compact scheme's masses, moved towards the node's own where they would make the step unstable.
+
+    That is where drift outweighs diffusion and local vol changes sharply across a cell, as when a stress cuts the vol
+    far below the one that the mesh was laid for. With all mass on the node, the scheme is central differences.
+    """
+    below, own, above = masses
+    tilt = carry * sum(masses[side] * ratios[side] * (ratios[side] - 1.0) for side in (0, 2))
+    kept = MOST_TILT / maximum(abs(tilt), MOST_TILT)
+    return [kept * below, own + (1.0 - kept) * (below + above), kept * above]
+
+
 @traced
 def _factorise(work: KernelArray, stencils: KernelArray, points: KernelArray, chunk: int, point: int) -> None:
     """Thomas's factors of mass - IMPLICIT x generator, and the mass that makes the right-hand side."""
     carry = points[chunk, point, LOG_FORWARD] - points[chunk, point - 1, LOG_FORWARD]
     with each_index(row_count(stencils)) as node:
         masses = [stencils[node, MASS, side] * work[node + side, PER_VARIANCE] for side in range(3)]
+        masses = _stable_masses(masses, [stencils[node, RATIO, side] for side in range(3)], carry)
         drifts = [carry * mass * stencils[node, RATIO, side] for side, mass in enumerate(masses)]
         bend = 1.0 + sum(drifts[side] * (stencils[node, RATIO, side] - 1.0) for side in (0, 2))
         lower, own, upper = (

@@ -1,6 +1,7 @@
 """The finite-difference solver against simulation, strips of Europeans and itself on a finer mesh."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import risk
@@ -197,6 +198,17 @@ def test_jumps_too_sharp_to_resolve_cost_a_small_part_of_one_gain():
     history, gain = history_of(NO_RATES | {name: 0.002 for name in NO_RATES if "ATM" in name}), 0.35
     pegged = DAILY | {"days": np.arange(1, 27), "strike": 1.18 - gain, "target": 19.7 * gain}
     assert values([pegged], history, FLAT_VOL.value)[0, 0] == pytest.approx(19 * gain, abs=0.08 * gain)
+
+
+@pytest.mark.parametrize("dollar_rate", [-0.05, 0.12])
+def test_a_stress_that_takes_most_of_the_vol_from_a_smile_with_carry_stays_stable(dollar_rate):
+    quiet = {name: 0.25 * level for name, level in SLOPED.items() if name.startswith("VOL.EURUSD")}
+    history = history_of(SLOPED | quiet | {name: dollar_rate for name in SLOPED if name.startswith("IR.USD")})
+    atm = [name for name in quiet if "ATM" in name]
+    stress = risk.ScenarioSet.from_frame(pd.DataFrame(dict.fromkeys(atm, np.log([0.2, 0.1, 0.03]))))
+    rows = [TARF | {"target": 0.5}, ACCUMULATOR | {"days": 28 * np.arange(1, 13)}]
+    solved, simulated = (values(rows, history, routine, stress, paths=2**12) for routine in LOCAL_VOL[:2])
+    assert solved / 12 == pytest.approx(simulated / 12, abs=15e-4)
 
 
 def test_terms_that_no_model_prices_are_refused():
