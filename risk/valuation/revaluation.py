@@ -190,4 +190,6 @@ def _refuse(book: Book, market: MarketLike, scenarios: Scenarios, values: Array,
                 f"trade {name} has no lognormal value in scenario {label}, which takes {price} to {level:g}; quote "
                 "normal vols and set `vols: normal` under `commodities` in the config, so that Bachelier prices it"
             )
-    raise InputError(f"trade {name} has no finite value in scenario {label}; check its terms and that scenario's moves")
+    raise InputError(
+        f"trade {name} has no finite value in scenario {label}; check its terms, its vol and that scenario's moves"
+    )

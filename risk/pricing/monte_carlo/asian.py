@@ -41,6 +41,7 @@ WIDTHS = (1.7, 1.5, 1.5)
 FARTHEST_Z = 20.0
 NOTHING = 1e-200  # what a fixing without weight is worth, so that it has a logarithm
 WIDEST_CONTROLLED = 1.0  # total vol at expiry; beyond it the control variate is wilder than the gap
+WIDEST_IN_A_SCENARIO = 6.5  # total vol at expiry; beyond it the series is cut too short, so the scenario is refused
 FINER = 1 / 400  # of the usual target, since accuracy comes cheap here
 GAUSS_SHARES, GAUSS_WEIGHTS = (0.5 - 0.15**0.5, 0.5, 0.5 + 0.15**0.5), (5 / 18, 8 / 18, 5 / 18)
 NEWTON_STEPS, MOST_ORDERS = 7, 100
@@ -83,7 +84,7 @@ def _arithmetic(batch: Batch, terms: Terms) -> Simulation:
     amounts, starts = due.weight[lines.trade] * np.exp(lines.log_forward) + NOTHING, lines.starts
     contracts = np.array([terms["strike"] - terms["fixed"], terms["sign"], terms["controlled"]]).T.copy()
     steps, found = _conditioned(amounts, lines.variance, [its.roots for its in pools], starts, contracts)
-    known = from_lanes(found[:, :, KNOWN], count)
+    known = np.where(batch.market.total_vol > WIDEST_IN_A_SCENARIO, np.nan, from_lanes(found[:, :, KNOWN], count))
     if any(len(its.firsts) < len(its.roots) for its in pools):
         firsts = np.concatenate([its.firsts + start for its, start in zip(pools, starts, strict=False)])
         variance = np.add.reduceat(lines.variance, firsts) / np.concatenate([its.counts for its in pools])[:, None]

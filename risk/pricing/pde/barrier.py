@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from risk.codes import members
-from risk.kernel.arrays import Array
+from risk.kernel.arrays import Array, Indices
 from risk.kernel.pointers import aligned
 from risk.kernel.simd import FEW_LANES, LANES, from_lanes
 from risk.pricing.models import Batch, Routine
@@ -23,6 +23,9 @@ STEEP = (0.25, 0.5)  # ln(wing vol / ATM vol), beyond which cells and steps are 
 BESIDE = 0.1  # total vols; this near a barrier, gamma turns fast under the local vols of the first hours
 SPOT_STEP, SPOT_STEP_BESIDE = 6e-5, 3e-5  # for Greeks, in total vols: well inside the cell that holds the strike
 CARRY_A_REFINEMENT, MOST_REFINEMENT = 1.0, 12  # total vols of carry, for which cells and steps are multiplied by one
+# Up to each total vol, cells and steps are multiplied by this much, for an error under 3 basis points of spot.
+REFINEMENT_BY_TOTAL_VOL = {2.0: 1, 4.0: 4, 7.0: 16}
+VOL_SLACK = 1.05  # today's mesh serves up to this multiple of today's vol, so that Greeks never see it change
 
 
 def solver_terms(terms: Mapping[str, Any], life: Array, spot: Array, carry: Array, total_vol: Array) -> dict[str, Any]:
@@ -50,11 +53,28 @@ def refined_for_the_smile(batch: Batch) -> dict[str, NDArray[Any]]:
     return {"for_the_smile": 1 + np.searchsorted(STEEP, smile_steepness(batch.market))}
 
 
+def _prepare(batch: Batch) -> dict[str, NDArray[Any]]:
+    grades = np.searchsorted(list(REFINEMENT_BY_TOTAL_VOL)[:-1], VOL_SLACK * batch.market.total_vol[:, 0])
+    return refined_for_the_smile(batch) | {"least_grade": grades}
+
+
 def _values(batch: Batch) -> tuple[Array, Array]:
+    """Each scenario's value, on the mesh that its own total vol needs. Beyond the finest it is NaN, and so refused."""
+    grades = np.searchsorted(list(REFINEMENT_BY_TOTAL_VOL), batch.market.total_vol)
+    grades = np.maximum(grades, np.reshape(batch.terms.get("least_grade", 0), (-1, 1)))
+    values = np.full(grades.shape, np.nan)
+    for grade, finer in enumerate(REFINEMENT_BY_TOTAL_VOL.values()):
+        if (these := grades == grade).any():
+            np.copyto(values, _solved(batch, np.where(these.any(axis=1), finer, 1)), where=these)
+    return values, np.zeros(values.shape)
+
+
+def _solved(batch: Batch, finer: Indices) -> Array:
     """Lay out the batch's meshes, time steps and local-vol tables, and run the solver on each underlying."""
     terms, markets = batch.terms, slices_in_lanes(batch.market)
     count, scenarios = batch.market.log_forward.shape
-    terms = {**terms, **{name: terms[name] * terms.get("for_the_smile", 1) for name in ("cells", "refinement")}}
+    finer = finer * terms.get("for_the_smile", 1)
+    terms = {**terms, **{name: terms[name] * finer for name in ("cells", "refinement")}}
     steps = time_steps(terms, batch.elapsed, batch.years)
     stretches = 2 + np.isfinite(terms["log_low"]) + np.isfinite(terms["log_high"])
     chunks = -(-batch.scenarios_read // LANES)
@@ -75,14 +95,11 @@ def _values(batch: Batch) -> tuple[Array, Array]:
         table = with_vol_states(table, mixing) if (mixing := terms["mixing"][trades[0]]) else table
         places[own, BEFORE], times[own, SHARE] = table.locate(np.minimum(steps.years[own], table.years[-1]))
         solve(trades, floats, sizes, times, places, markets, table.sums, table.by_scenario(), *space, out)
-    values = from_lanes(out, scenarios)
-    return values, np.zeros(values.shape)
+    return from_lanes(out, scenarios)
 
 
 def _as_table(terms: Mapping[str, NDArray[Any]]) -> Array:
     return np.column_stack([terms[name] for name in SolverTerms._fields]).astype(float)
 
 
-LOCAL_VOL = Routine(
-    "local_vol", _values, refined_for_the_smile, step=5e-4, tolerance=2e-3, trades_a_task=256, values_at_once=2**16
-)
+LOCAL_VOL = Routine("local_vol", _values, _prepare, step=5e-4, tolerance=2e-3, trades_a_task=256, values_at_once=2**16)

@@ -27,6 +27,17 @@ def test_reference_values():
     ).all()
 
 
+@pytest.mark.parametrize("levels", [FLAT, SLOPED], ids=["flat", "smile"])
+def test_a_stress_beyond_the_widest_total_vol_is_refused(levels):
+    history = history_of(levels)
+    row = trades(product="asian", call_put="put", window_start=AS_OF, expiry="2026-09-17", monitoring="weekly")
+    stress = risk.ScenarioSet.from_frame(
+        pd.DataFrame({name: [np.log(100)] for name in levels if "EURUSD" in name and "ATM" in name})
+    )
+    with pytest.raises(InputError, match="T0 has no finite value"):
+        risk.revalue(risk.load_book(row, history), history.today, stress)
+
+
 def test_where_turnbull_wakeman_is_off():
     rows = pd.DataFrame([ROW, ROW | {"vol": 0.6}]).assign(n_fixings=12, t_start=1 / 12)
     np.testing.assert_allclose(risk.price(rows, greeks=False)["price"], [6.9670200596, 13.843110024], atol=1e-4, rtol=0)

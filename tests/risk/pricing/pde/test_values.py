@@ -14,7 +14,7 @@ from risk.pricing.slices import smile_total_vol
 from risk.problems import InputError
 from tests import REFERENCE
 from tests.risk.pricing.pde.markets import A_YEAR_ON_YEN, TOUCH, YEN, batch_of, book_of, values, without_control
-from tests.support.small import FLAT, SLOPED, history_of
+from tests.support.small import FLAT, SLOPED, history_of, trades
 
 UP_OUT = {"barrier_type": "up_out", "barrier": 1.27}
 HESTON = {"v0": 0.01, "kappa": 1.5, "theta": 0.014, "sigma": 0.28, "rho": -0.4}
@@ -35,6 +35,29 @@ def test_a_unit_of_the_asset_at_the_hit_is_cash_on_the_inverse_pair(shape):
     inverse = {"spot": 1 / 1.15, "barrier_low": 0.8, "barrier_high": 1.0, "r_dom": 0.01, "r_for": 0.06}
     priced = risk.price(pd.DataFrame([direct, inverse]).assign(model="local_vol", **shared), greeks=False)["price"]
     assert priced[0] == pytest.approx(1.15 * priced[1], abs=5e-5)
+
+
+@pytest.mark.parametrize("total_vol", [1.9, 2.0, 3.8, 4.0, 6.9])
+def test_a_huge_vol_gives_the_closed_form(total_vol):
+    barriers = [{"barrier_type": "down_out", "barrier": 60.0}, {"barrier_type": "up_in", "barrier": 130.0}]
+    rows = pd.DataFrame([ROW | barrier for barrier in barriers]).assign(
+        product="barrier", vol=total_vol / 2, t_years=4.0
+    )
+    solved, exact = (risk.price(rows.assign(model=model)) for model in ("local_vol", "closed_form"))
+    assert list(solved["price"]) == pytest.approx(list(exact["price"]), abs=3e-4 * ROW["spot"])
+    assert list(solved["vega"]) == pytest.approx(list(exact["vega"]), abs=2e-3 * ROW["spot"])
+
+
+def test_so_does_a_stress_of_the_vol_until_it_is_refused():
+    history = history_of(FLAT)
+    row = trades(product="barrier", barrier_type="down_out", barrier=1.1, expiry="2026-09-17")
+    solved, exact = (risk.load_book(row.assign(model=model), history) for model in ("local_vol", "closed_form"))
+    stress = risk.ScenarioSet.from_frame(pd.DataFrame({"VOL.EURUSD.1Y.ATM": np.log([1, 40, 60, 100])}))
+    found = risk.revalue(solved, history.today, stress.take([0, 1, 2]))
+    assert found == pytest.approx(risk.revalue(exact, history.today, stress.take([0, 1, 2])), abs=3e-4 * 1.18e6)
+    assert found[0, 0] == risk.revalue(solved, history.today, stress.take([0]))[0, 0]
+    with pytest.raises(InputError, match="T0 has no finite value in scenario 3"):
+        risk.revalue(solved, history.today, stress)
 
 
 def test_a_flat_vol_in_a_book_gives_the_closed_form_however_near_the_barrier():
