@@ -9,7 +9,7 @@ from typing import Any
 from risk.kernel.arrays import Array, Indices
 from risk.kernel.compiling import kernel
 from risk.kernel.control_flow import Variable, each_index
-from risk.kernel.maths import maximum
+from risk.kernel.maths import maximum, only_if
 from risk.kernel.simd import LANES, KernelArray, Lanes, traced
 from risk.kernel.simd_tables import row_count
 from risk.pricing.pde.stepping import IMPLICIT, ONCE, TWICE
@@ -105,8 +105,12 @@ def _stable_masses(masses: list[Lanes], ratios: list[Lanes], carry: Lanes) -> li
     """
     below, own, above = masses
     tilt = carry * sum(masses[side] * ratios[side] * (ratios[side] - 1.0) for side in (0, 2))
-    kept = MOST_TILT / maximum(abs(tilt), MOST_TILT)
-    return [kept * below, own + (1.0 - kept) * (below + above), kept * above]
+
+    def moved() -> tuple[Lanes, Lanes, Lanes]:
+        kept = MOST_TILT / abs(tilt)
+        return kept * below, own + (1.0 - kept) * (below + above), kept * above
+
+    return list(only_if(abs(tilt) > MOST_TILT, moved, (below, own, above)))
 
 
 @traced
