@@ -39,7 +39,7 @@ def normal_cdf_pdf(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def fast_normal_cdf(x: Lanes) -> Lanes:
-    """N(x) to 2e-10, at half the cost: the tail's sixteenth root is nearly a split_horner."""
+    """N(x) to 2e-10, at half the cost: the tail's sixteenth root is nearly a polynomial."""
     tail = split_horner(minimum(abs(x), 8.3), TAIL_ROOT)
     for _ in range(4):
         tail = tail * tail

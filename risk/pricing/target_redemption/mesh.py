@@ -4,6 +4,7 @@ The mesh is laid on today's market and does not move with a scenario. So a fixin
 them, and a value is smooth in the market however its payoff jumps.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ UNEVEN = 1.7  # the ratio of neighbouring cells beyond which the compact scheme 
 NO_TARGET = 1e30
 BEYOND = 3  # cells past each end, whose payoffs reach the end nodes
 MASS, RATIO, SLOPE, BEND = range(4)
-POINTS, WEIGHTS = legendre.leggauss(3)
+_gauss_legendre = cache(legendre.leggauss)  # each strike's map needs the same rule
+POINTS, WEIGHTS = _gauss_legendre(3)
 
 
 class SinhMesh(NamedTuple):
@@ -111,6 +113,11 @@ def _periods(times: Array) -> float:
     return np.clip(times[-1] / max(usual_gap, 1e-9), 1.0, MOST_PERIODS)
 
 
+def _has_target_in_points(rules: Rules) -> bool:
+    """Whether the trade has a target, and it is a sum of gains and not a count of them."""
+    return bool(np.isfinite(rules.target) and not rules.counts_gains)
+
+
 def levels_for_jumps(rules: Rules, times: Array, strikes: Array, spot: Array, carry: Array, total_vol: Array) -> Array:
     """The number of target levels that resolves the value's jumps, in each scenario.
 
@@ -118,7 +125,7 @@ def levels_for_jumps(rules: Rules, times: Array, strikes: Array, spot: Array, ca
     the money those jumps are a gain apart, and only as wide as the standard deviation between two fixings.
     """
     is_cut = rules.final_payment == FINAL_PAYMENTS["exact"]
-    if is_cut or np.isinf(rules.target) or rules.counts_gains or len(times) < 2:
+    if is_cut or not _has_target_in_points(rules) or len(times) < 2:
         return np.zeros(len(spot))
     forwards = spot * np.exp(np.outer(times / max(times[-1], 1e-9), carry))
     gains = rules.target - settle(forwards, strikes[:, :1], strikes[:, 1:], rules.target, rules).left
@@ -147,7 +154,7 @@ def target_levels(mesh: SinhMesh, rules: Rules) -> tuple[Array, Array]:
 def _is_projected(mesh: SinhMesh, rules: Rules) -> bool:
     """Whether interpolating along the target is unsafe: over many fixings, or across jumps that no mesh resolves."""
     is_unsafe = mesh.fixings > MOST_INTERPOLATED_FIXINGS or mesh.levels >= MOST_LEVELS_FOR_JUMPS
-    return bool(is_unsafe and np.isfinite(rules.target) and not rules.counts_gains)
+    return is_unsafe and _has_target_in_points(rules)
 
 
 def _projection(mesh: SinhMesh, heights: Array) -> tuple[Array, Array]:
@@ -157,7 +164,7 @@ def _projection(mesh: SinhMesh, heights: Array) -> tuple[Array, Array]:
     raise their mean square, and nor can a projection. So errors do not grow from fixing to fixing.
     """
     degree, top = len(heights) - 1, heights[-1]
-    points, weights = legendre.leggauss(SAMPLES_A_LEVEL * len(heights))
+    points, weights = _gauss_legendre(SAMPLES_A_LEVEL * len(heights))
     coefficients = (np.arange(degree + 1)[:, None] + 0.5) * legendre.legvander(points, degree).T * weights
     left = mesh.scale * np.expm1(0.5 * top * (1.0 + points))
     return left, legendre.legvander(2.0 * heights / top - 1.0, degree) @ coefficients
@@ -188,7 +195,7 @@ def log_breaks(rules: Rules, strikes: Array, second_strikes: Array, left: Array)
     sides = [(rules.sign, strikes)] + [(-rules.sign, second_strikes)] * int(np.isfinite(rules.pivot))
     fixed = rules.knock_in, rules.second_knock_in, rules.pivot, rules.knock_out_low, rules.knock_out_high
     breaks = [level for level in fixed if 0.0 < level < np.inf] + [strike for _, strike in sides]
-    for side, strike in sides if np.isfinite(rules.target) and not rules.counts_gains else ():
+    for side, strike in sides if _has_target_in_points(rules) else ():
         reached = 1.0 / np.maximum(1.0 / strike - side * left, 1e-300) if rules.is_inverted else strike + side * left
         breaks.append(np.maximum(reached, 1e-300))
     return np.sort(np.log(np.stack(np.broadcast_arrays(left, *breaks)[1:], axis=-1)))

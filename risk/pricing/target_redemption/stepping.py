@@ -98,10 +98,10 @@ def _local_variances(
 
 
 def _stable_masses(masses: list[Lanes], ratios: list[Lanes], carry: Lanes) -> list[Lanes]:
-    """The compact scheme's masses, moved towards the node's own where they would make the step unstable.
+    """The weights of a node and its two neighbours, moved towards the node where they would make the step unstable.
 
     That is where drift outweighs diffusion and local vol changes sharply across a cell, as when a stress cuts the vol
-    far below the one that the mesh was laid for. With all mass on the node, the scheme is central differences.
+    far below the one that the mesh was laid for. With all weight on the node, the scheme is central differences.
     """
     below, own, above = masses
     tilt = carry * sum(masses[side] * ratios[side] * (ratios[side] - 1.0) for side in (0, 2))
